@@ -25,11 +25,25 @@ class Lidar:
     reach: float = 90.0  # metres at which a 10% reflector, face on, returns half the time
     dropout: float = 0.002  # share of returns lost at random
     min_range: float = 0.5
+    mixing: float = 0.0  # share of the pixels on an edge whose footprint covers both surfaces
+    flaws: float = 0.0  # 1 gives each laser a real one's errors of aim, range and sensitivity
+    serial: int = 0  # seed of those errors
 
-    def directions(self) -> np.ndarray:
-        """Unit vectors (beams, columns, 3) in the sensor's frame."""
+    def errors(self) -> np.ndarray:
+        """Each laser's error of azimuth, altitude, range and log sensitivity: (4, beams, 1)."""
+        random, beams = np.random.default_rng(self.serial), len(self.altitude)
+        # Destaggering by whole columns leaves a remainder, which repeats every four beams.
+        stagger = np.resize(random.uniform(-0.5, 0.5, 4), beams) * 2 * np.pi / self.columns
+        others = random.normal(0, (4e-4, 0.008, 0.2), (beams, 3)).T
+        return (self.flaws * np.vstack([stagger, others])[..., None]).astype(np.float32)
+
+    def directions(self, *, flawed: bool = False) -> np.ndarray:
+        """Unit vectors (beams, columns, 3) in the sensor's frame: as specified, or as they are."""
         azimuth = np.pi - 2 * np.pi * (np.arange(self.columns) + 0.5) / self.columns
         altitude = self.altitude[:, None]
+        if flawed and self.flaws:
+            aside, up, *_ = self.errors()
+            azimuth, altitude = azimuth.astype(np.float32) + aside, altitude + up
         x, y = np.cos(altitude) * np.cos(azimuth), np.cos(altitude) * np.sin(azimuth)
         return np.stack(np.broadcast_arrays(x, y, np.sin(altitude)), -1).astype(np.float32)
 
@@ -60,29 +74,55 @@ class RayCaster:
             distance[on] += further
         return distance, face
 
-    def scan(
-        self, lidar: Lidar, pose: np.ndarray, random: Generator
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """Range in metres (0 for no return) and reflectivity, seen from a 4x4 pose."""
-        rays = lidar.directions().reshape(-1, 3) @ pose[:3, :3].T.astype(np.float32)
-        origins = np.tile(pose[:3, 3].astype(np.float32), (len(rays), 1))
+    def hits(self, origins: np.ndarray, rays: np.ndarray, random: Generator) -> np.ndarray:
+        """(4, rays): distance (infinite for a miss), reflectivity, roughness, cosine of incidence."""
         distance, face = self._cast(origins, rays, random)
-        reflectivity, roughness, _ = self._materials[face].T
         facing = np.abs(np.einsum("ij,ij->i", self._normals[face], rays)).clip(0.02)
-        relief, jitter, speckle = random.standard_normal((3, len(rays)), np.float32)
+        return np.array(
+            [np.where(face >= 0, distance, np.inf), *self._materials[face, :2].T, facing]
+        )
 
-        # Stains and tufts: patches a metre or so across, fixed to the world.
-        where = origins + rays * distance[:, None]
-        patches = np.sin(where @ _PATCH_WAVES)
-        patchiness = patches[:, 0] * patches[:, 1] + 0.5 * patches[:, 2]
-        reflectivity = reflectivity * np.exp(0.4 * patchiness)
-        relief = roughness * np.abs(relief) * (0.6 + 0.35 * patchiness)
-        distance = distance / (1 + relief / (facing * distance + 0.05))
 
-        signal = 10 * reflectivity * facing**0.7 * (lidar.reach / distance.clip(0.1)) ** 2
-        distance = distance + lidar.noise * jitter * (0.7 + 1.5 / np.sqrt(1 + signal))
-        returns = (face >= 0) & (signal * np.exp(0.35 * speckle) > 1)
-        returns &= distance > lidar.min_range
-        returns &= random.random(len(rays), np.float32) >= lidar.dropout
-        shape = len(lidar.altitude), lidar.columns
-        return (distance * returns).reshape(shape), (reflectivity * returns).reshape(shape)
+def _mixed(image: np.ndarray, share: float, random: Generator) -> np.ndarray:
+    """A footprint on two surfaces gives one echo between them if they are close.
+
+    If they are not, it gives the nearer, or two echoes that are both too weak.
+    """
+    draw, blend = random.random((2, *image.shape), np.float32)
+    other = np.where(blend < 0.5, np.roll(image, 1, 1), np.roll(image, -1, 1))
+    jump = np.abs(other - image)
+    edge = (draw < share) & (image > 0) & (other > 0) & (jump > 0.1 + 0.02 * image)
+    apart = np.minimum(image, other) * (draw > 0.35 * share)
+    return np.where(edge, np.where(jump < 1.2, image + (other - image) * blend, apart), image)
+
+
+def scan(
+    casters: list[RayCaster], lidar: Lidar, poses: np.ndarray, random: Generator
+) -> tuple[np.ndarray, np.ndarray]:
+    """Range in metres (0 for no return) and reflectivity, from a 4x4 pose for each column."""
+    poses, shape = poses.astype(np.float32), (len(lidar.altitude), lidar.columns)
+    turned = lidar.directions(flawed=True).swapaxes(0, 1) @ poses[:, :3, :3].swapaxes(1, 2)
+    rays, origins = turned.swapaxes(0, 1).reshape(-1, 3), np.tile(poses[:, :3, 3], (shape[0], 1))
+    nearest, *others = (caster.hits(origins, rays, random) for caster in casters)
+    for each in others:
+        nearest = np.where(each[0] < nearest[0], each, nearest)
+    distance, reflectivity, roughness, facing = nearest
+    distance = np.nan_to_num(distance, posinf=0)
+    relief, jitter, speckle = random.standard_normal((3, len(rays)), np.float32)
+    _, _, bias, gain = lidar.errors().repeat(lidar.columns, 2).reshape(4, -1)
+
+    # Stains and tufts: patches a metre or so across, fixed to the world.
+    patches = np.sin((origins + rays * distance[:, None]) @ _PATCH_WAVES)
+    patchiness = patches[:, 0] * patches[:, 1] + 0.5 * patches[:, 2]
+    reflectivity = reflectivity * np.exp(0.4 * patchiness)
+    relief = roughness * np.abs(relief) * (0.6 + 0.35 * patchiness)
+    distance = distance / (1 + relief / (facing * distance + 0.05))
+
+    signal = 10 * reflectivity * facing**0.7 * (lidar.reach / distance.clip(0.1)) ** 2
+    distance = distance + bias + lidar.noise * jitter * (0.7 + 1.5 / np.sqrt(1 + signal))
+    returns = (signal * np.exp(0.35 * speckle + gain) > 1) & (distance > lidar.min_range)
+    returns &= np.isfinite(nearest[0]) & (random.random(len(rays), np.float32) >= lidar.dropout)
+    image = (distance * returns).reshape(shape)
+    if lidar.mixing:
+        image = _mixed(image, lidar.mixing, random)
+    return image, reflectivity.reshape(shape) * (image > 0)

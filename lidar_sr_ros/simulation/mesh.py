@@ -69,6 +69,11 @@ class Mesh:
         self._parts.append(shape.reshape(-1, 3) @ linear.T + shift)
         self._materials.append(astuple(material))
 
+    def include(self, other: "Mesh") -> None:
+        """Add all of another mesh."""
+        self._parts += [part @ self._rotation.T + self._origin for part in other._parts]
+        self._materials += other._materials
+
     def rod(self, start: ArrayLike, end: ArrayLike, width: float, material: Material) -> None:
         """Add a cylinder between two points."""
         x, y, z = along = np.subtract(end, start)

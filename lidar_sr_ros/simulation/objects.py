@@ -32,6 +32,8 @@ def car(mesh: Mesh, random: Generator) -> None:
     """A saloon, an estate or a van, along x."""
     length, width = random.uniform(3.6, 5.2), random.uniform(1.6, 2)
     waist, cabin, body = random.uniform(0.8, 1.15), random.uniform(0.45, 0.8), paint(random)
+    if random.random() < 0.2:  # glossy black returns little but face on
+        body = Material(random.uniform(0.001, 0.01))
     span = length * random.uniform(0.55, 0.85)
     back = (span - length) * 0.3
     mesh.add(PILLOW, (0, 0, waist / 2 + 0.1), (length, width, waist - 0.2), body)
@@ -112,6 +114,14 @@ def bush(mesh: Mesh, random: Generator) -> None:
     if random.random() < 0.5:
         mesh.add(BALL, (0, 0, 0), size * 1.8, Material(0.4, random.uniform(0.05, 0.25)))
     _foliage(mesh, random, clumps, 0.15, random.uniform(0.12, 0.35), 1200)
+
+
+def thicket(mesh: Mesh, random: Generator) -> None:
+    """A wall of shrubs and crowns, along x."""
+    size = random.uniform((4, 1, 2), (14, 2.5, 10))
+    clumps = _in_ball(random, 250) * size
+    clumps[:, 2] = np.abs(clumps[:, 2])
+    _foliage(mesh, random, clumps, 0.45, random.uniform(0.4, 1.0), 9000)
 
 
 def pole(mesh: Mesh, random: Generator) -> None:

@@ -112,6 +112,7 @@ def _street(scene: Scene) -> None:
     scene.scatter(objects.pole, 35, road, road + 3, yaw=0)
     scene.scatter(objects.tree, 45, road + 0.5, road + 15)
     scene.scatter(objects.bush, 25, road + 1.5, road + 10, yaw=0)
+    scene.scatter(objects.thicket, 4, road + 4, road + 25, yaw=0)
     scene.scatter(objects.fence, 8, road + 0.5, road + 8, yaw=0)
     scene.scatter(objects.clutter, 25, road, road + 8)
     for x in (-random.uniform(4, 25), PATH_LENGTH + random.uniform(4, 25)):
@@ -123,6 +124,7 @@ def _street(scene: Scene) -> None:
 def _country(scene: Scene) -> None:
     scene.ground(scene.random.uniform(0.1, 4), _grass(scene.random))
     scene.scatter(objects.tree, 50, 6, 80)
+    scene.scatter(objects.thicket, 14, 7, 60, yaw=0)
     scene.scatter(objects.bush, 70, 3.5, 50)
     scene.scatter(objects.fence, 5, 3, 20, yaw=0)
     scene.scatter(objects.building, 3, 30, 70)
@@ -137,6 +139,7 @@ def _park(scene: Scene) -> None:
     scene.ground(road, _grass(scene.random), scene.random.uniform(0, 0.15))
     scene.scatter(objects.tree, 60, road + 1.5, 20)
     scene.scatter(objects.tree, 100, 15, 70)
+    scene.scatter(objects.thicket, 12, road + 5, 45, yaw=0)
     scene.scatter(objects.bush, 60, road + 2.5, 35)
     scene.scatter(objects.building, 5, 28, 60)
     scene.scatter(objects.person, 12, 1.2, 10)
