@@ -21,6 +21,7 @@ class Network(nn.Module, ABC):
 
     halo: ClassVar[int]  # columns that an output sees to either side
     dropout: ClassVar[float]
+    mc_dropout: ClassVar[float] = 0.0  # the rate of `mc-dropout`, if it is another
     crop: ClassVar[tuple[int, int]]  # crops a training step at x4, and their width
     learning_rate: ClassVar[float]
     operator_rate: ClassVar[float] = 1.0  # alpha's and beta's share of that rate
@@ -31,6 +32,10 @@ class Network(nn.Module, ABC):
         super().__init__()
         self.alpha = nn.Parameter(torch.tensor(alpha))
         self.log_beta = nn.Parameter(torch.tensor(math.log(beta)))
+
+    def example(self, measured: Tensor, scale: int) -> Tensor:
+        """An input to trace and check with, from measured ranges (B, H, W)."""
+        return measured
 
     def operators(self, beams: int, scale: int) -> Operators:
         """The data step's matrices for the current alpha and beta."""
@@ -60,6 +65,15 @@ class Network(nn.Module, ABC):
             draw = torch.rand(batch, *self.keep_shape(beams * scale), device=ranges.device)
             keep = (draw >= self.dropout) / (1 - self.dropout)
         return self.finish(self.share(ranges, altitude, step), step, keep)
+
+    def lesson(
+        self, dense: Tensor, altitude: Tensor, planes: Tensor | None = None
+    ) -> tuple[Tensor, Tensor]:
+        """The loss on dense ranges (B, H, S, W), and the mean error of the new rows in metres."""
+        measured, truth = dense[:, :, 0], dense[:, :, 1:]
+        outputs = self(measured if planes is None else planes, altitude)
+        ranges = outputs["range"].detach() * (outputs["returns"] > 0 if "returns" in outputs else 1)
+        return self.loss(outputs, measured, truth), (ranges - truth).abs().mean()
 
     def for_inference(self) -> "Network":
         """A frozen copy, with its normalised weights computed once."""

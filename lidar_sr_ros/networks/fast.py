@@ -5,23 +5,19 @@ step of equation 9 is X = P + gain @ (Y - S P), which needs only the prior's shi
 measured rows. Nothing here depends on the scale: the heads are told where in the gap they are.
 """
 
-from itertools import product
-
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import binary_cross_entropy_with_logits, conv2d, pad, softsign
+from torch.nn.functional import conv2d, pad, softsign
 
 from lidar_sr_ros.networks.base import Network, Outputs
-from lidar_sr_ros.networks.candidates import CANDIDATES, FARTHEST, FEATURES, Gaps
+from lidar_sr_ros.networks.candidates import CANDIDATES, FEATURES, Gaps
 from lidar_sr_ros.networks.fractional import Operators
+from lidar_sr_ros.networks.verdicts import judged, judged_loss
 
 CHANNELS = 32
 KNOTS = 4  # a head's weights are a cubic in the position within the gap
 # Residual layers of each unfolding: kernel height, and dilation along azimuth.
 LAYERS = (((1, 2), (3, 4)), ((1, 8), (1, 1)))
-# An error costs in full up to _NEAR metres, and then falls to _FAR_COST of that.
-_NEAR, _FAR_COST = 25.0, 0.1
-_INEXACT = 0.3  # the cost of missing the range, beside 1 more for missing every surface
 
 
 class Trunk(nn.Module):
@@ -95,6 +91,7 @@ class Fast(Network):
 
     halo = 5 + sum(gap for layers in LAYERS for _, gap in layers)
     dropout = 0.1
+    mc_dropout = 0.55
     crop = (8, 128)
     learning_rate = 3e-3
     operator_rate = 0.05
@@ -140,58 +137,9 @@ class Fast(Network):
         weights = shared["weights"] if keep is None else shared["weights"] * keep
         with self.reduced_precision(weights):
             heads = weights @ shared["features"]
-        estimate, returns, right, grounded = self.last(heads, shared, step.gain)
-        outputs = {"range": (-estimate).exp()}
-        if not self.training:
-            confidence = _confidence(right.sigmoid(), grounded.sigmoid(), outputs["range"])
-            return outputs | {"returns": returns.sigmoid(), "confidence": confidence}
-        first = (-shared["estimate"]).exp()
-        return outputs | {"returns": returns, "right": right, "grounded": grounded, "first": first}
+        estimate, *logits = self.last(heads, shared, step.gain)
+        outputs = judged((-estimate).exp(), logits, training=self.training)
+        return outputs | ({"first": (-shared["estimate"]).exp()} if self.training else {})
 
     def loss(self, outputs: Outputs, ranges: Tensor, truth: Tensor) -> Tensor:
-        # The pipeline generates nothing between two beams that both saw nothing.
-        seen = ranges + torch.cat([ranges[:, 1:], ranges[:, -1:]], 1)
-        counted, returned = (seen > 0)[:, :, None], truth > 0
-        tolerance = 0.1 + 0.01 * truth
-        error, early = ((outputs[k].clamp(max=FARTHEST) - truth).abs() for k in ("range", "first"))
-        # A concave loss prefers either of two surfaces to the free space between them.
-        misfit = (3 * error / tolerance).log1p() + 0.2 * (3 * early / tolerance).log1p()
-        estimate = outputs["range"].detach()
-        clearance = _clearance(estimate, ranges, truth)
-        phantom = (estimate < 20) & (clearance > 0.5)
-        verdicts = (
-            ("returns", returned, 1 + estimate.clamp(max=FARTHEST) / 50),
-            ("right", returned & (error < tolerance), 1.0 + phantom),
-            ("grounded", clearance < 0.17 + 0.017 * estimate, 1.0 + 2 * phantom),
-        )
-        doubt = sum(
-            binary_cross_entropy_with_logits(
-                outputs[name], target.float(), weight, reduction="none"
-            )
-            for name, target, weight in verdicts
-        )
-        return (counted * (returned * (misfit + 0.03 * error) + doubt)).mean()
-
-
-def _confidence(right: Tensor, grounded: Tensor, ranges: Tensor) -> Tensor:
-    """The chance of being right, against the expected cost of being wrong.
-
-    A point in free space costs most, and most of all near the vehicle.
-    """
-    far = ranges / _NEAR
-    discount = (far * far * far * far).clamp(1.0, 1 / _FAR_COST)
-    cost = (1 - grounded + _INEXACT * (1 - right)) / discount
-    return right / (right + cost + 1e-6)
-
-
-def _clearance(estimate: Tensor, ranges: Tensor, truth: Tensor) -> Tensor:
-    """About how far each estimate lies from the nearest true point, in metres."""
-    rows = torch.cat([ranges[:, :, None], truth], 2).flatten(1, 2)
-    (batch, beams, generated, width), reach = truth.shape, max((truth.shape[2] + 1) // 4, 1)
-    padded = pad(torch.where(rows > 0, rows, 1e4), (2, 2, reach, reach), value=1e4)
-    nearest = torch.full_like(estimate, 1e4)
-    for down, along in product((0, reach, 2 * reach), range(5)):
-        shifted = padded[:, down : down + rows.shape[1], along : along + width]
-        other = shifted.reshape(batch, beams, generated + 1, width)[:, :, 1:]
-        nearest = torch.minimum(nearest, (other - estimate).abs())
-    return nearest
+        return judged_loss(outputs, ranges, truth)

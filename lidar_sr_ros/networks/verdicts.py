@@ -1,0 +1,78 @@
+"""A network's judgement of its own ranges: how it is learned, and how it makes one score.
+
+The verdicts are whether the ray returns, whether its range is right, and whether the point is
+grounded: on some real surface.
+"""
+
+from itertools import product
+
+import torch
+from torch import Tensor
+from torch.nn.functional import binary_cross_entropy_with_logits, pad
+
+from lidar_sr_ros.networks.base import Outputs
+from lidar_sr_ros.networks.candidates import FARTHEST
+
+# An error costs in full up to _NEAR metres, and then falls to _FAR_COST of that.
+_NEAR, _FAR_COST = 25.0, 0.1
+_INEXACT = 0.3  # the cost of missing the range, beside 1 more for missing every surface
+
+
+def judged(ranges: Tensor, verdicts: list[Tensor], *, training: bool) -> Outputs:
+    """A network's outputs, from its ranges and the three verdicts' logits."""
+    returns, right, grounded = verdicts
+    if training:
+        return {"range": ranges, "returns": returns, "right": right, "grounded": grounded}
+    confidence = _confidence(right.sigmoid(), grounded.sigmoid(), ranges)
+    return {"range": ranges, "returns": returns.sigmoid(), "confidence": confidence}
+
+
+def judged_loss(outputs: Outputs, ranges: Tensor, truth: Tensor) -> Tensor:
+    """Of the ranges, of any `first` estimate on the way to them, and of the verdicts."""
+    # The pipeline generates nothing between two beams that both saw nothing.
+    seen = ranges + torch.cat([ranges[:, 1:], ranges[:, -1:]], 1)
+    counted, returned = (seen > 0)[:, :, None], truth > 0
+    tolerance = 0.1 + 0.01 * truth
+    error = (outputs["range"].clamp(max=FARTHEST) - truth).abs()
+    # A concave loss prefers either of two surfaces to the free space between them.
+    misfit = (3 * error / tolerance).log1p()
+    if "first" in outputs:
+        early = (outputs["first"].clamp(max=FARTHEST) - truth).abs()
+        misfit = misfit + 0.2 * (3 * early / tolerance).log1p()
+    estimate = outputs["range"].detach()
+    clearance = _clearance(estimate, ranges, truth)
+    phantom = (estimate < 20) & (clearance > 0.5)
+    verdicts = (
+        ("returns", returned, 1 + estimate.clamp(max=FARTHEST) / 50),
+        ("right", returned & (error < tolerance), 1.0 + phantom),
+        ("grounded", clearance < 0.17 + 0.017 * estimate, 1.0 + 2 * phantom),
+    )
+    doubt = sum(
+        binary_cross_entropy_with_logits(outputs[name], target.float(), weight, reduction="none")
+        for name, target, weight in verdicts
+    )
+    return (counted * (returned * (misfit + 0.06 * error) + doubt)).mean()
+
+
+def _confidence(right: Tensor, grounded: Tensor, ranges: Tensor) -> Tensor:
+    """The chance of being right, against the expected cost of being wrong.
+
+    A point in free space costs most, and most of all near the vehicle.
+    """
+    far = ranges / _NEAR
+    discount = (far * far * far * far).clamp(1.0, 1 / _FAR_COST)
+    cost = (1 - grounded + _INEXACT * (1 - right)) / discount
+    return right / (right + cost + 1e-6)
+
+
+def _clearance(estimate: Tensor, ranges: Tensor, truth: Tensor) -> Tensor:
+    """About how far each estimate lies from the nearest true point, in metres."""
+    rows = torch.cat([ranges[:, :, None], truth], 2).flatten(1, 2)
+    (batch, beams, generated, width), reach = truth.shape, max((truth.shape[2] + 1) // 4, 1)
+    padded = pad(torch.where(rows > 0, rows, 1e4), (2, 2, reach, reach), value=1e4)
+    nearest = torch.full_like(estimate, 1e4)
+    for down, along in product((0, reach, 2 * reach), range(5)):
+        shifted = padded[:, down : down + rows.shape[1], along : along + width]
+        other = shifted.reshape(batch, beams, generated + 1, width)[:, :, 1:]
+        nearest = torch.minimum(nearest, (other - estimate).abs())
+    return nearest
