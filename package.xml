@@ -1,7 +1,7 @@
 <?xml version="1.0"?>
 <package format="3">
   <name>lidar_sr_ros</name>
-  <version>0.1.0</version>
+  <version>0.2.0</version>
   <description>Learned lidar upsampling for ROS 2: 16 beams in; 64, 128 or 256 out</description>
   <maintainer email="maintainers@lidar-sr-ros.invalid">The lidar_sr_ros project</maintainer>
   <license>Apache-2.0</license>
@@ -11,6 +11,7 @@
   <exec_depend>diagnostic_msgs</exec_depend>
   <exec_depend>launch</exec_depend>
   <exec_depend>launch_ros</exec_depend>
+  <exec_depend>nav_msgs</exec_depend>
   <exec_depend>python3-numpy</exec_depend>
   <exec_depend>python3-transforms3d</exec_depend>
   <exec_depend>python3-yaml</exec_depend>

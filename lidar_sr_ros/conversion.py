@@ -1,17 +1,19 @@
 """A recording through the pipeline."""
 
 import logging
+from collections import Counter
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 
 from tqdm import tqdm
 
 from lidar_sr_ros.errors import CloudError, LidarSrError, RecordingError
+from lidar_sr_ros.memory.odometry import pose_of
 from lidar_sr_ros.recordings.destination import Destination, check_target, open_destination
-from lidar_sr_ros.recordings.events import Recording, Sweep
+from lidar_sr_ros.recordings.events import ODOMETRY, TYPES, Recording, Sweep, reading
 from lidar_sr_ros.recordings.source import open_recording
 from lidar_sr_ros.settings import Settings
 from lidar_sr_ros.upsampler import Upsampler
@@ -31,6 +33,7 @@ class Summary:
     second_returns: int = 0
     infinite: int = 0
     problem: str = "it holds no scans"  # the last one
+    forgotten: Counter[str] = field(default_factory=Counter)  # scans without memory, by cause
 
 
 def _work(
@@ -38,6 +41,8 @@ def _work(
 ) -> Iterator[Writes]:
     """Read and upsample, giving what is to be written in batches of at most one scan."""
     upsampler, writes, size = Upsampler(settings), Writes(), 0
+    memory = upsampler.memory
+    odometry = recording.odometry(settings.odometry_topic) if memory and memory.odometry else None
     for event in recording.events:
         if isinstance(event, Sweep):
             try:
@@ -56,6 +61,8 @@ def _work(
                 clouds = upsampler.render_all(frame, scan.stamp_ns)
                 writes.append(partial(destination.write, event, scan, clouds))
                 summary.converted += 1
+                if memory and memory.problem:
+                    summary.forgotten[memory.problem] += 1
                 summary.second_returns += frame.scan.grid.seconds.shape[1]
                 summary.infinite += frame.scan.infinite
         else:
@@ -64,6 +71,9 @@ def _work(
                 upsampler.set_metadata(event)
             else:
                 size += len(event.data)
+                if event.topic is odometry:
+                    with reading(Path(event.topic.name)):
+                        upsampler.add_pose(*pose_of(TYPES.deserialize_cdr(event.data, ODOMETRY)))
         if isinstance(event, Sweep) or size > _BATCH_BYTES or len(writes) > _BATCH_MESSAGES:
             yield writes
             writes, size = [], 0

@@ -17,6 +17,10 @@ class MetadataError(LidarSrError, ValueError):
     """Ouster metadata is malformed, or does not describe the points."""
 
 
+class PoseError(LidarSrError):
+    """A scan cannot be placed among the earlier ones."""
+
+
 class ModelError(LidarSrError):
     """A model or a checkpoint is missing, damaged, or does not fit."""
 
@@ -27,6 +31,10 @@ class DeviceError(LidarSrError):
 
 class RecordingError(LidarSrError):
     """A recording cannot be read or written."""
+
+
+class FleetError(LidarSrError):
+    """A federated run cannot start or go on."""
 
 
 def one_line(error: BaseException) -> str:

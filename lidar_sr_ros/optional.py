@@ -8,6 +8,8 @@ _REMEDIES = {
     "onnxruntime": "pip install onnxruntime (for an NVIDIA GPU, see docs/install.md)",
     "ouster": OUSTER_SDK,
     "skimage": "pip install scikit-image",
+    "kiss_icp": "pip install kiss-icp",
+    "flwr": "pip install 'flwr==1.42.*' (it needs Python 3.11)",
     "yaml": "pip install pyyaml",
     "torch": "pip install torch",
     "rclpy": "source your ROS 2 installation's setup.bash",

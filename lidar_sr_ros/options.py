@@ -68,7 +68,7 @@ class Option:
         value = self.kind(value)
         if self.choices and value not in self.choices:
             raise SettingError(f"{self.name} must be one of {self.allowed()}, not {value!r}")
-        if self.bounds and not self.bounds[0] <= value <= self.bounds[1]:
+        if self.bounds and value != self.default and not self.bounds[0] <= value <= self.bounds[1]:
             raise SettingError(f"{self.name} must be from {self.allowed()}, not {value!r}")
         return value
 
@@ -84,6 +84,12 @@ _KINDS: dict[type, tuple[type, str]] = {
 def option(default: T, description: str, **limits: Any) -> T:
     """A field of an `Options` dataclass. `limits` are `choices`, `bounds`, `unit` and `flag`."""
     return field(default=default, metadata={"help": description, **limits})
+
+
+def like(definition: type["Options"], name: str) -> Any:
+    """A field as another dataclass defines it."""
+    (same,) = (each for each in fields(definition) if each.name == name)
+    return field(default=same.default, metadata=same.metadata)
 
 
 def unknown(name: str, known: Iterable[str]) -> SettingError:
@@ -116,6 +122,15 @@ class Options:
     def flag(cls, name: str) -> str:
         """A field's command-line option."""
         return "--" + (cls.options()[name].flag or name.replace("_", "-"))
+
+    def words(self, implied: Mapping[str, Any] | None = None) -> list[str]:
+        """The command-line options that ask for these values, given other defaults."""
+        words = []
+        for name, each in self.options().items():
+            if (value := getattr(self, name)) != (implied or {}).get(name, each.default):
+                values = value if each.many else [] if each.kind is bool else [value]
+                words += [self.flag(name), *map(str, values)]
+        return words
 
     @classmethod
     def from_mapping(cls: type[Self], values: Mapping[str, Any]) -> Self:

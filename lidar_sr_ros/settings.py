@@ -12,6 +12,7 @@ LAYOUTS = ("same", "lio-sam", "fast-lio", "autoware", "autoware-aedt", "pv-rcnn"
 BEAMS = (64, 128, 256)
 DEVICES = ("auto", "cpu", "cuda", "tensorrt")
 MASKS = ("confidence", "mc-dropout", "none")
+AUTO = -1.0  # the threshold that the model names for itself
 _FAST_LIO_BEAMS = 128
 _TOPIC = re.compile(r"(~?/)?[A-Za-z_]\w*(/[A-Za-z_]\w*)*", re.ASCII)
 
@@ -29,7 +30,9 @@ class Output(Options):
     output_topic: str = option("/lidar_sr/points", "Topic of the dense cloud")
     layout: str = option("same", "Fields and order of the points", choices=LAYOUTS)
     threshold: float = option(
-        0.5, "Least confidence that the `confidence` mask keeps", bounds=(0, 1)
+        AUTO,
+        "Least confidence that the `confidence` mask keeps; -1 takes the model's own",
+        bounds=(0, 1),
     )
     mc_threshold: float = option(
         0.03,
@@ -52,6 +55,16 @@ class Settings(Output):
     )
     mc_passes: int = option(50, "Passes of `mc-dropout`", bounds=(2, 500))
     seed: int = option(0, "Seed of `mc-dropout`", bounds=(0, 2**31 - 1))
+    memory: int = option(0, "Earlier scans to draw on", bounds=(0, 30))
+    memory_model: str = option("memory", "Network that weighs them: `memory`, or a path")
+    odometry_topic: str = option(
+        "", "nav_msgs/Odometry that places them; without it, KISS-ICP registers the scans"
+    )
+    odometry_mount: tuple[float, ...] = option(
+        (),
+        "x y z roll pitch yaw of the cloud's frame, in the odometry's child frame",
+        unit="m, rad",
+    )
     device: str = option("auto", "Where the network runs", choices=DEVICES)
     backend: str = option("auto", "What runs the network", choices=("auto", "onnxruntime", "torch"))
     threads: int = option(2, "Threads of the network on the CPU", bounds=(1, 64))
@@ -73,7 +86,8 @@ class Settings(Output):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        for name, six in (("vehicle_box", self.vehicle_box), ("mount", self.mount)):
+        for name in ("vehicle_box", "mount", "odometry_mount"):
+            six = getattr(self, name)
             if six and (len(six) != 6 or not all(map(math.isfinite, six))):
                 raise SettingError(f"{name} needs six finite numbers, not {list(six)}")
         if any(
@@ -85,6 +99,15 @@ class Settings(Output):
             )
         if self.mount and (self.mount[2] <= 0 or max(map(abs, self.mount[3:])) > 6.3):
             raise SettingError("mount needs a z above the ground, and its angles in radians")
+        if self.odometry_topic:
+            check_topic("odometry_topic", self.odometry_topic)
+            if not self.odometry_mount:
+                raise SettingError(
+                    "odometry_topic needs odometry_mount: the lidar's x y z roll pitch yaw in the "
+                    "odometry's child frame, all 0 if that is the cloud's own"
+                )
+        if self.odometry_mount and max(map(abs, self.odometry_mount[3:])) > 6.3:
+            raise SettingError("odometry_mount needs its angles in radians")
         if 0 < self.keep_beams < 4:
             raise SettingError("keep_beams must be 0, or at least 4")
         topics = [output.output_topic for output in self.outputs]

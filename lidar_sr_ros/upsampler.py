@@ -15,6 +15,8 @@ from lidar_sr_ros.cloud.projection import Projector, Scan
 from lidar_sr_ros.errors import CloudError, MetadataError, SettingError
 from lidar_sr_ros.inference.masks import Prediction
 from lidar_sr_ros.inference.predictor import Predictor
+from lidar_sr_ros.memory.odometry import Odometry
+from lidar_sr_ros.memory.scans import ScanMemory
 from lidar_sr_ros.settings import Output, Settings
 
 log = logging.getLogger(__name__)
@@ -54,6 +56,12 @@ class Upsampler:
         self._metadata_text: str | None = None
         _keep_buffers_mapped()
         self.predictor = Predictor(self.settings)
+        self.memory = None
+        if self.settings.memory:
+            odometry = (
+                Odometry(self.settings.odometry_mount) if self.settings.odometry_topic else None
+            )
+            self.memory = ScanMemory(self.settings.memory, odometry)
         if warm_up:
             self.predictor.warm_up(self.settings)
 
@@ -88,6 +96,11 @@ class Upsampler:
             log.warning("the metadata is not trusted: %s", error)
             self._projector.use(None)
 
+    def add_pose(self, stamp_ns: int, pose: np.ndarray) -> None:
+        """Take the 4x4 pose of the odometry's child frame. It counts if `odometry_topic` is set."""
+        if self.memory and self.memory.odometry:
+            self.memory.odometry.add(stamp_ns, pose)
+
     def project(self, points: np.ndarray) -> Frame:
         """The first stage. It and `render` need no device."""
         scan, beams = self._projector(as_records(points)), self.settings.beams
@@ -110,11 +123,16 @@ class Upsampler:
             self._grids = DenseGrid(scan.grid, beams // count), DenseGrid(scan.grid, 1)
         return Frame(scan, *self._grids)
 
-    def predict(self, frame: Frame) -> Prediction:
-        """The second stage."""
-        return self.predictor(
-            frame.scan.range, frame.dense.altitude, self.settings, closed=frame.scan.grid.closed
-        )
+    def predict(self, frame: Frame, stamp_ns: int = 0) -> Prediction:
+        """The second stage. With `memory`, scans must come in order; without stamps, at 10 Hz."""
+        predictor, settings = self.predictor, self.settings
+        ranges, altitude, closed = frame.scan.range, frame.dense.altitude, frame.scan.grid.closed
+        outputs = predictor.outputs(ranges, altitude, settings, closed=closed)
+        if self.memory:
+            alone = predictor.prediction(outputs, ranges, "confidence").masked().range
+            if recalled := self.memory(frame.scan, frame.dense, alone, stamp_ns):
+                outputs = predictor.revised(outputs, recalled, ranges, altitude, closed=closed)
+        return predictor.prediction(outputs, ranges, predictor.mask(settings))
 
     def organize(self, frame: Frame, prediction: Prediction | None, output: Output) -> np.ndarray:
         """An output in the `same` layout. Without a prediction, its generated rows stay empty."""
@@ -139,7 +157,8 @@ class Upsampler:
     def render_all(self, frame: Frame, stamp_ns: int = 0) -> dict[str, Cloud]:
         """The last two stages, for every output."""
         outputs = self.settings.outputs
-        prediction = None if all(each.measured_only for each in outputs) else self.predict(frame)
+        needed = not all(each.measured_only for each in outputs)
+        prediction = self.predict(frame, stamp_ns) if needed else None
         return {
             each.output_topic: self.render(frame, prediction, each, stamp_ns) for each in outputs
         }

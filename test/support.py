@@ -93,6 +93,20 @@ def scan(altitude=OS1_16, width=512, boxes=STREET, height=1.8, azimuth=None, noi
     return records(rays * ranges[..., None], ranges)
 
 
+def moving_scan(pose_at, start, altitude=OS1_16, boxes=STREET, width=512):
+    """A turn that begins at `start` seconds. `pose_at` gives x, y and yaw for an array of times."""
+    x, y, yaw = np.broadcast_arrays(*pose_at(start + np.arange(width) / width / 10))
+    azimuth = -2 * np.pi * np.arange(width) / width
+    ranges = cast(directions(altitude, azimuth + yaw), boxes, origins=np.c_[x, y, 0 * x])
+    ranges += np.random.default_rng(0).normal(0, 0.005, ranges.shape)
+    return records(directions(altitude, azimuth) * ranges[..., None], ranges)
+
+
+def planar_pose(x, y, yaw):
+    cosine, sine = np.cos(yaw), np.sin(yaw)
+    return np.array([[cosine, -sine, 0, x], [sine, cosine, 0, y], [0, 0, 1, 0], [0, 0, 0, 1.0]])
+
+
 def xyz(points):
     return np.stack([points[axis] for axis in "xyz"], -1)
 

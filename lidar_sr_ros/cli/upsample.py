@@ -60,4 +60,6 @@ def run(args: argparse.Namespace) -> None:
         )
     if summary.infinite:
         log.warning("%d points had infinite coordinates, and count as no return", summary.infinite)
+    for cause, count in summary.forgotten.items():
+        log.warning("%d scans were upsampled without memory: %s", count, cause)
     print(f"{args.target}: {summary.converted} scans upsampled, {summary.skipped} skipped")

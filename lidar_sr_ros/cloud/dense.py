@@ -26,6 +26,7 @@ class DenseGrid:
             names = [each.name for each in dataclass_fields(Beams)]
             listed, spare = table[self.first_row :], beams[len(beams) - self.first_row :]
             beams = Beams(*(np.append(getattr(listed, n), getattr(spare, n)) for n in names))
+        self.rays = Rays(beams, grid.rays.columns)
         self._rays = Rays(beams[np.arange(len(beams)) % scale > 0], grid.rays.columns)
         self.altitude = beams.altitude.reshape(-1, scale).astype(np.float32)  # (H, S)
 

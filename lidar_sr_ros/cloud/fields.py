@@ -52,6 +52,14 @@ def seconds(points: np.ndarray, index: np.ndarray | slice = slice(None)) -> np.n
     return np.where(np.abs(times - middle) * unit < _LONGEST_TURN, times, middle) * unit
 
 
+def after_stamp(times: np.ndarray, stamp_ns: int) -> np.ndarray:
+    """Those times from the stamp, also where they are absolute, on its clock or on another."""
+    earliest, stamp = times.min(), stamp_ns / 1e9
+    if earliest <= 1:
+        return times
+    return times - (stamp if abs(earliest - stamp) < 1 else earliest)
+
+
 def reflectance(points: np.ndarray) -> np.ndarray:
     """On the common scale of 0 to 255, where 100 is a white diffuse surface."""
     for name in present(points.dtype, ("reflectivity", "intensity", "signal")):

@@ -66,10 +66,7 @@ def _times(points: np.ndarray, stamp_ns: int) -> tuple[np.ndarray, int]:
     times = fields.seconds(points)
     if times is None:
         return np.zeros(len(points), np.uint32), 0
-    if (first := times.min()) > 1:  # absolute, on the stamp's clock or on another
-        stamp = stamp_ns / 1e9
-        times = times - (stamp if abs(first - stamp) < 1 else first)
-    nanoseconds = np.round(times.clip(-1, 3) * 1e9).astype(np.int64)
+    nanoseconds = np.round(fields.after_stamp(times, stamp_ns).clip(-1, 3) * 1e9).astype(np.int64)
     shift = max(min(int(nanoseconds.min()), 0), -stamp_ns if stamp_ns else -(10**9))
     return (nanoseconds - shift).clip(0).astype(np.uint32), shift if stamp_ns else 0
 

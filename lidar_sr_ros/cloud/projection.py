@@ -14,6 +14,7 @@ from lidar_sr_ros.cloud.rows import NOT_SPINNING, Returns, Table, find_rows
 from lidar_sr_ros.errors import CloudError, MetadataError, SettingError
 
 log = logging.getLogger(__name__)
+_FROM_POINTS = "beam geometry comes from the points"
 
 
 @dataclass(frozen=True, eq=False)
@@ -92,12 +93,12 @@ def _fit(points: np.ndarray, returns: Returns, known: list[Table]) -> tuple[Grid
 class Projector:
     """Finds a cloud's geometry in its points, and keeps it for as long as later clouds agree."""
 
-    def __init__(self, keep_beams: int = 0) -> None:
+    def __init__(self, keep_beams: int = 0, *, quiet: bool = False) -> None:
         self._keep_beams = keep_beams
         self._metadata: Metadata | None = None
         self._known: tuple[tuple[int, ...], Grid, np.ndarray] | None = None
         self._last_beams: list[Table] = []
-        self._verdict = ""
+        self._verdict = _FROM_POINTS if quiet else ""
 
     def use(self, metadata: Metadata | None) -> None:
         """Take the geometry from this metadata, whenever it agrees with the points."""
@@ -137,7 +138,7 @@ class Projector:
         return Scan(flat, grid, hit, ranges * on_ray, infinite)
 
     def _with_metadata(self, grid: Grid, xyz: np.ndarray, returned: np.ndarray) -> Grid:
-        level, verdict, detail = logging.INFO, "beam geometry comes from the points", ""
+        level, verdict, detail = logging.INFO, _FROM_POINTS, ""
         if self._metadata and returned.any():
             try:
                 table, rows = self._metadata.match(grid.rays, xyz, returned)

@@ -41,11 +41,11 @@ def batch_size(keep: np.ndarray, pixels: int) -> int:
     return max(size for size in range(1, min(most, len(keep)) + 1) if len(keep) % size == 0)
 
 
-def pad_columns(feed: Arrays, halo: int) -> tuple[Arrays, slice]:
+def pad_columns(feed: Arrays, halo: int, step: int = 512) -> tuple[Arrays, slice]:
     """For a GPU: round the width up, so that scans of varying width share one CUDA graph.
 
     Also gives the columns of the outputs that are wanted.
     """
     width = feed["measured"].shape[2] - 2 * halo
-    measured = np.pad(feed["measured"], [(0, 0), (0, 0), (0, -width % 512)])
+    measured = np.pad(feed["measured"], [(0, 0), (0, 0), (0, -width % step)])
     return feed | {"measured": measured}, slice(halo, halo + width)

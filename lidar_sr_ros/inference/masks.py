@@ -7,6 +7,8 @@ import numpy as np
 from lidar_sr_ros.cloud.dense import MOST_CONFIDENT, Generated
 from lidar_sr_ros.errors import SettingError
 from lidar_sr_ros.inference.backend import Arrays
+from lidar_sr_ros.inference.calibration import BREAK_EVEN, calibrated
+from lidar_sr_ros.settings import AUTO
 
 _NO_ESTIMATE = 0.5
 _HALF_CONFIDENT_SPREAD = 0.03
@@ -29,10 +31,16 @@ class Prediction:
     confidence: np.ndarray
     spread: np.ndarray | None  # of the dropout passes, as a share of range
     proposed: int  # points without any mask
+    threshold: float  # the model's own
 
     @classmethod
     def of(
-        cls, mask: str, outputs: Arrays, measured: np.ndarray, limits: tuple[float, float]
+        cls,
+        mask: str,
+        outputs: Arrays,
+        measured: np.ndarray,
+        limits: tuple[float, float],
+        calibration: list[float] | None = None,
     ) -> "Prediction":
         """Apply the rules that no threshold lifts."""
         ranges = outputs["range"]
@@ -47,15 +55,17 @@ class Prediction:
             keep &= ranges >= _NEAREST_SHARE * seen[:, None]
         spread = outputs["spread"] / ranges.clip(limits[0]) if "spread" in outputs else None
         if "confidence" in outputs:
-            confidence = outputs["confidence"]
+            confidence = calibrated(outputs["confidence"], calibration or [])
         elif spread is not None:
             confidence = 1 / (1 + spread / _HALF_CONFIDENT_SPREAD)
         else:
             confidence = np.full_like(ranges, _NO_ESTIMATE)
-        return cls(mask, ranges * keep, confidence, spread, proposed)
+        threshold = float(calibrated(np.array(BREAK_EVEN), calibration or []))
+        return cls(mask, ranges * keep, confidence, spread, proposed, threshold)
 
-    def masked(self, threshold: float, mc_threshold: float) -> Generated:
+    def masked(self, threshold: float = AUTO, mc_threshold: float = 1) -> Generated:
         """What one output keeps."""
+        threshold = self.threshold if threshold == AUTO else threshold
         if self.spread is not None:
             return Generated(self.range * (self.spread <= mc_threshold), self.confidence)
         if self.mask == "confidence":

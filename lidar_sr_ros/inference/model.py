@@ -3,15 +3,16 @@
 import base64
 import hashlib
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from lidar_sr_ros.errors import ModelError, one_line
 from lidar_sr_ros.inference import runtime
 
-FORMAT_VERSION = 1
-SHIPPED = ("fast", "paper")
+FORMAT_VERSION = 2  # format 1 has no calibration
+MEMORY = "memory"
+SHIPPED = ("fast", "paper", MEMORY)
 MAX_BYTES = 2**29
 CARD_KEY, CHECKSUM_KEY, GRAPH_PREFIX = "lidar_sr.card", "lidar_sr.sha256", "lidar_sr.graph."
 BLANK_CHECKSUM = "?" * 64  # stands in the checksum's place while the file is hashed
@@ -34,6 +35,12 @@ class Card:
     alpha: float
     beta: float
     training: list[dict[str, Any]]  # every run, oldest first
+    calibration: list[float] = field(default_factory=list)  # see `calibration.calibrated`
+
+    def masks(self) -> tuple[str, ...]:
+        """Those that it can do, best first."""
+        able = {"confidence": "confidence" in self.outputs, "mc-dropout": self.dropout > 0}
+        return *(name for name, possible in able.items() if possible), "none"
 
     def dropout_shape(self, passes: int, rows: int) -> tuple[int, ...]:
         """Of the dropout factors, for an output of so many rows."""
@@ -83,7 +90,7 @@ class Model:
             version = card["format_version"]
         except (KeyError, TypeError, ValueError) as error:
             raise ModelError(f"{path} is not a lidar_sr_ros model: {_REMEDY}") from error
-        if version != FORMAT_VERSION:
+        if version not in (1, FORMAT_VERSION):
             raise ModelError(f"{path} has model format {version}: upgrade lidar_sr_ros to run it")
         if (
             hashlib.sha256(data.replace(checksum.encode(), BLANK_CHECKSUM.encode())).hexdigest()

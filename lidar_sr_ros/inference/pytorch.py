@@ -22,13 +22,13 @@ class TorchBackend:
             raise DeviceError("this PyTorch sees no CUDA device")
         self.name = f"{device.upper()} through PyTorch"
         self._card, self._device = model.card, device
-        self._network = restore(model).for_inference().to(device)
+        self.network = restore(model).for_inference().to(device)
         self._sent: Arrays = {}
         self._inputs: Outputs = {}
         self._replay: Callable[[], Outputs] = self._compute
 
     def _compute(self) -> Outputs:
-        network, inputs = self._network, self._inputs
+        network, inputs = self.network, self._inputs
         step = Operators(*(inputs[name] for name in Operators._fields))
         shared = network.share(inputs["measured"], inputs["altitude"], step)
         outputs = {name: value[0] for name, value in network.finish(shared, step, None).items()}
@@ -62,7 +62,7 @@ class TorchBackend:
     @torch.no_grad()
     def run(self, feed: Arrays, keep: np.ndarray | None) -> Arrays:
         """See `Backend.run`."""
-        feed, crop = pad_columns(feed, self._card.halo)
+        feed, crop = pad_columns(feed, self._card.halo, 512 if self._device == "cuda" else 1)
         feed |= {} if keep is None else {"keep": keep}
         if {k: v.shape for k, v in feed.items()} != {k: v.shape for k, v in self._sent.items()}:
             self._inputs = {

@@ -13,6 +13,7 @@ from lidar_sr_ros.cloud import codec
 from lidar_sr_ros.errors import CloudError, LidarSrError, RecordingError, one_line
 
 CLOUD, STRING = "sensor_msgs/msg/PointCloud2", "std_msgs/msg/String"
+ODOMETRY = "nav_msgs/msg/Odometry"
 TYPES = get_typestore(Stores.ROS2_HUMBLE)
 
 
@@ -71,6 +72,16 @@ class Recording:
     def scans(self) -> Iterator[Sweep]:
         """The sweeps among the events, which this uses up."""
         return (event for event in self.events if isinstance(event, Sweep))
+
+    def odometry(self, name: str) -> Topic:
+        """The topic of that name."""
+        known = {each.name.lstrip("/"): each for each in self.topics if each.msgtype == ODOMETRY}
+        if not (topic := known.get(name.lstrip("/"))) or not topic.count:
+            others = ", ".join(each.name for each in known.values() if each.count) or "none"
+            raise RecordingError(
+                f"there is no nav_msgs/Odometry on {name}; the recording has {others}"
+            )
+        return topic
 
 
 def read_cloud(data: bytes | memoryview) -> Stamped:

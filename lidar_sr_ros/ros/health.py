@@ -19,6 +19,7 @@ _COUNTS = (
     "failed",
     "second_returns",
     "infinite_points",
+    "memory_cleared",
 )
 
 

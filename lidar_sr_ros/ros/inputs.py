@@ -13,10 +13,12 @@ from rclpy.qos_overriding_options import QoSOverridingOptions, QoSPolicyKind
 from sensor_msgs.msg import PointCloud2
 from std_msgs.msg import String
 
+from lidar_sr_ros.memory.odometry import pose_of
 from lidar_sr_ros.ros import dds, parameters
 from lidar_sr_ros.ros.health import ERROR, WARN, Health, LossDetector
 from lidar_sr_ros.ros.messages import stamp_ns
 from lidar_sr_ros.ros.settings import NodeSettings
+from lidar_sr_ros.upsampler import Upsampler
 
 # Humble has the module under its old name.
 events: Any = import_module(
@@ -42,7 +44,7 @@ class Inputs:
         settings: NodeSettings,
         health: Health,
         on_cloud: Callable[[PointCloud2], None],
-        on_metadata: Callable[[str], None],
+        upsampler: Upsampler,
     ) -> None:
         self._node = node
         self._name = settings.input_topic
@@ -60,17 +62,27 @@ class Inputs:
         latched = QoSProfile(depth=1, durability=DurabilityPolicy.TRANSIENT_LOCAL)
         plain = QoSProfile(depth=1, reliability=ReliabilityPolicy.BEST_EFFORT)
         quiet = events.SubscriptionEventCallbacks(use_default_callbacks=False)
-        self._metadata = [
+        self._others = [
             node.create_subscription(
                 String,
                 settings.metadata_topic,
-                lambda text: on_metadata(text.data),
+                lambda text: upsampler.set_metadata(text.data),
                 qos,
                 event_callbacks=quiet,
             )
             for qos in (latched, plain)
             if settings.metadata_topic
         ]
+        if settings.memory and settings.odometry_topic:
+            from nav_msgs.msg import Odometry
+
+            poses = node.create_subscription(
+                Odometry,
+                settings.odometry_topic,
+                lambda message: upsampler.add_pose(*pose_of(message)),
+                QoSProfile(depth=100, reliability=ReliabilityPolicy.BEST_EFFORT),
+            )
+            self._others.append(poses)
 
     def _subscribe(self, reliability: ReliabilityPolicy) -> Any:
         policies = (*OVERRIDABLE, QoSPolicyKind.RELIABILITY) if self._forced else OVERRIDABLE
@@ -141,6 +153,6 @@ class Inputs:
 
     def close(self) -> None:
         """Unsubscribe."""
-        for subscription in (self._clouds, *self._metadata):
+        for subscription in (self._clouds, *self._others):
             self._node.destroy_subscription(subscription)
         self._health.clear("input")

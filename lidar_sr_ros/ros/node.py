@@ -66,7 +66,7 @@ class UpsampleNode(LifecycleNode):
         try:
             worker = self._worker
             self._inputs = Inputs(
-                self, self.settings, self._health, worker.submit, worker.upsampler.set_metadata
+                self, self.settings, self._health, worker.submit, worker.upsampler
             )
             parameters.refuse_unknown(self, qos=True)
         except Exception as error:  # noqa: BLE001  as in on_configure
@@ -136,6 +136,9 @@ class UpsampleNode(LifecycleNode):
                 "provider": predictor.provider,
                 "model": settings.model,
                 "mask": predictor.mask(settings),
+                "memory_scans": str(
+                    memory.used if (memory := self._worker.upsampler.memory) else 0
+                ),
             } | values
         message = messages.diagnostics(
             f"{self.get_fully_qualified_name().lstrip('/')}: upsampler", level, text, values

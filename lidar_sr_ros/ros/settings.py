@@ -35,7 +35,7 @@ class NodeSettings(Settings):
 
     def check_distinct(self, resolve: Callable[[str], str]) -> None:
         """Refuse two roles on one topic, such as an output that would feed the input."""
-        names = [self.input_topic, self.metadata_topic, self.range_image_topic]
+        names = [self.input_topic, self.metadata_topic, self.range_image_topic, self.odometry_topic]
         topics = [
             resolve(name) for name in names + [each.output_topic for each in self.outputs] if name
         ]

@@ -115,12 +115,16 @@ class Worker:
     def _upsample(self, job: _Job) -> None:
         began, settings, prediction, masked = time.monotonic(), self.upsampler.settings, None, 0.0
         try:
-            prediction = self.upsampler.predict(job.frame)
+            prediction = self.upsampler.predict(job.frame, stamp_ns(job.header))
         except Exception as error:  # noqa: BLE001  runtimes and drivers raise anything
             self._fail(f"inference failed: {_cause(error)}", 5)
             log.error("inference failed, so only measured points go out: %s", _cause(error))
         self._publish(job, prediction, measured_only=False)
         ended = time.monotonic()
+        if (memory := self.upsampler.memory) and memory.problem:
+            self._health.count("memory_cleared")
+            self._health.report("memory", WARN, f"memory cleared: {memory.problem}")
+            log.warning("one scan alone is used, and the memory is cleared: %s", memory.problem)
         if prediction:
             kept = np.count_nonzero(
                 prediction.masked(settings.threshold, settings.mc_threshold).range

@@ -7,18 +7,21 @@ import sys
 
 import numpy as np
 import pytest
+from driving import MOUNT, START, WITH_ODOMETRY, dense_scan, filled, vehicle_pose
 from support import ROOT, as_set, generated, ouster_metadata, scan, xyz
 
 pytest.importorskip("rclpy")
 from diagnostic_msgs.msg import DiagnosticArray
 from lifecycle_msgs.msg import Transition
 from lifecycle_msgs.srv import ChangeState
+from nav_msgs.msg import Odometry
 from rcl_interfaces.srv import SetParameters
 from rclpy.parameter import Parameter
 from rclpy.qos import DurabilityPolicy, QoSProfile, ReliabilityPolicy, qos_profile_sensor_data
 from sensor_msgs.msg import Image
 from std_msgs.msg import String
 
+from lidar_sr_ros import Upsampler
 from lidar_sr_ros.cloud import codec
 from lidar_sr_ros.ros.messages import stamp_ns
 from lidar_sr_ros.ros.probe import Probe, scan_message
@@ -276,3 +279,26 @@ def test_the_example_reads_the_same_layout_with_sensor_msgs_py(clean):
     spec.loader.exec_module(example)
     expected = len(as_set(clean[0])), generated(clean[1]).sum()
     assert example.count(scan_message(clean[1], TICK)) == expected
+
+
+def test_memory_follows_late_odometry_as_the_library_does_and_reports_when_it_ends():
+    library = Upsampler(**WITH_ODOMETRY)
+    with Probe(WITH_ODOMETRY | {"odometry_mount": list(MOUNT)}, reliable=True) as probe:
+        poses = probe.node.create_publisher(Odometry, "/odom", 10)
+        probe.listen()
+        probe.connect()
+        probe.until(poses.get_subscription_count)
+        for index in range(-1, 5):
+            pose = vehicle_pose(index / 10 - 0.1)
+            poses.publish(filled(Odometry(), *pose))
+            library.add_pose(*pose)
+            probe.spin(0.2)
+            if index >= 0:
+                points, stamp = dense_scan(index)[::4], START + index * TICK
+                answer = exchange(probe, points, stamp)
+                (expected,) = library.process(points, stamp).values()
+        np.testing.assert_allclose(xyz(codec.decode(answer)), xyz(expected.points), atol=1e-3)
+        assert diagnosis(probe, "")[1]["memory_scans"] == "4"
+        exchange(probe, points, START + 9 * TICK)
+        _, figures = diagnosis(probe, "memory cleared: the newest pose")
+        assert (figures["memory_scans"], figures["memory_cleared"]) == ("0", "1")

@@ -1,0 +1,1 @@
+"""Earlier scans, their poses, and where their points fall in the current scan."""
