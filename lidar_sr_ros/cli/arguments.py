@@ -45,14 +45,18 @@ def add_options(parser: argparse.ArgumentParser, definition: type[Options], *onl
         parser.add_argument(definition.flag(name), dest=name, help=text.replace("%", "%%"), **form)
 
 
-def read_options(args: argparse.Namespace, definition: type[T]) -> T:
-    """The options that were given, over the defaults."""
-    values = {
+def given_options(args: argparse.Namespace, definition: type[Options]) -> dict[str, Any]:
+    """The options that were typed."""
+    return {
         name: [option.parse(item) for item in text] if option.many else option.parse(text)
         for name, option in definition.options().items()
         if (text := getattr(args, name, None)) is not None
     }
-    return definition(**values)
+
+
+def read_options(args: argparse.Namespace, definition: type[T]) -> T:
+    """Those options, over the defaults."""
+    return definition(**given_options(args, definition))
 
 
 def add_overwrite(parser: argparse.ArgumentParser) -> None:

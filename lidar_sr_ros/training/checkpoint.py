@@ -12,7 +12,7 @@ from lidar_sr_ros.files import staged
 from lidar_sr_ros.networks import ARCHITECTURES, Network
 from lidar_sr_ros.training.recipe import Recipe
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2  # format 1 lacks fields, and their defaults stand in
 
 
 @dataclass
@@ -28,6 +28,13 @@ class Checkpoint:
     step: int = 0
     seconds: float = 0.0
     losses: list[float] = field(default_factory=list)  # the mean of each 100 steps
+    curve: list[list[float]] = field(default_factory=list)  # seconds, and mean error in metres
+    verdict: dict[str, Any] = field(default_factory=dict)  # of `checking.check`, once finished
+    command: str = ""  # of a federated run, whose steps are rounds
+
+    def made_by(self) -> str:
+        """The command that began the run."""
+        return self.command or self.recipe.command()
 
     def progress(self) -> float:
         """From 0 to 1."""
@@ -54,7 +61,7 @@ class Checkpoint:
             raise ModelError(f"{path}: no such checkpoint")
         try:
             state = dict(torch.load(path, "cpu", weights_only=True))
-            if (version := state.pop("format_version")) != FORMAT_VERSION:
+            if (version := state.pop("format_version")) not in (1, FORMAT_VERSION):
                 raise ModelError(f"{path} has checkpoint format {version}: upgrade lidar_sr_ros")
             return cls(Recipe(**state.pop("recipe")), **state)
         except (

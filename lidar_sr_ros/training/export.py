@@ -31,7 +31,7 @@ TOLERANCE = 5e-3
 
 def _card(run: Checkpoint, network: Network, graph: onnx.GraphProto) -> Card:
     record = {
-        "command": run.recipe.command(),
+        "command": run.made_by(),
         "steps": run.step,
         "minutes": round(run.seconds / 60, 1),
     }
@@ -43,27 +43,31 @@ def _card(run: Checkpoint, network: Network, graph: onnx.GraphProto) -> Card:
         min_range=MIN_RANGE,
         max_range=MAX_RANGE,
         halo=network.halo,
-        dropout=network.dropout,
+        dropout=network.mc_dropout or network.dropout,
         keep_shape=list(network.keep_shape(-1)),
         alpha=network.alpha.item(),
         beta=network.log_beta.exp().item(),
         training=[*run.history, record | {"data": run.sources}],
+        calibration=run.verdict.get("calibration", []),
     )
 
 
 def disagreement(model: Model) -> float:
     """The largest difference between ONNX Runtime and PyTorch, relative to 1 + the value."""
     card, random, worst = model.card, np.random.default_rng(0), 0.0
-    ours, theirs = CpuBackend(model, 2), TorchBackend(model, "cpu")
+    ours, theirs = CpuBackend(model, 1), TorchBackend(model, "cpu")
     for beams, scale, width in ((16, 4, 90), (32, 2, 33), (16, 16, 17)):
         size = 1, beams, width + 2 * card.halo
         walls = np.exp(random.uniform(0.5, 4, (1, beams // 2, 1))).repeat(2, 1)
         measured = walls * random.normal(1, 0.01, size) * (random.random(size) > 0.1)
         altitude = np.linspace(0.3, -0.4, beams * scale).reshape(1, beams, scale)
-        feed = {"measured": measured.astype(np.float32), "altitude": altitude.astype(np.float32)}
+        image = theirs.network.example(torch.from_numpy(measured).float(), scale).numpy()
+        feed = {"measured": image, "altitude": altitude.astype(np.float32)}
         feed |= operators(card.alpha, card.beta, beams, scale)
         shape = card.dropout_shape(2, beams * scale)
-        for keep in (None, dropout_factors(0, shape, card.dropout))[: 1 + (scale == 4)]:
+        for keep in (None, dropout_factors(0, shape, card.dropout))[
+            : 1 + (scale == 4 and card.dropout > 0)
+        ]:
             expected = theirs.run(feed, keep)
             for name, values in ours.run(feed, keep).items():
                 error = np.abs(values - expected[name]) / (1 + np.abs(expected[name]))
@@ -75,10 +79,10 @@ def export(run: Checkpoint, path: Path) -> float:
     """Write the model, and return its `disagreement`."""
     network = run.network().for_inference()
     with torch.no_grad():
-        whole, passes = trace(network)
-    embedded = {"passes": passes}
+        embedded = trace(network)
     if network.half_on_gpu:
-        embedded["whole.half"], embedded["passes.half"] = map(in_half_precision, (whole, passes))
+        embedded |= {f"{name}.half": in_half_precision(each) for name, each in embedded.items()}
+    whole = embedded.pop("whole")
     whole.graph.initializer.extend(
         numpy_helper.from_array(value.cpu().numpy(), WEIGHT_PREFIX + name)
         for name, value in run.weights.items()

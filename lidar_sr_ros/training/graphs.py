@@ -24,7 +24,7 @@ def whole(network: Network, inputs: Outputs) -> Outputs:
     """The outputs without dropout, and under `shared.` what dropout passes start from."""
     shared = network.share(inputs["measured"], inputs["altitude"], _step(inputs))
     outputs = network.finish(shared, _step(inputs), None)
-    return outputs | {f"shared.{name}": value for name, value in shared.items()}
+    return outputs | {f"shared.{name}": value for name, value in shared.items() if network.dropout}
 
 
 def passes(network: Network, inputs: Outputs) -> Outputs:
@@ -79,17 +79,21 @@ def _trace(network: Network, work: Work, inputs: Outputs) -> onnx.ModelProto:
     return model
 
 
-def trace(network: Network) -> tuple[onnx.ModelProto, onnx.ModelProto]:
-    """The `whole` and `passes` graphs of a frozen network, for any beams, scale and width."""
+def trace(network: Network) -> dict[str, onnx.ModelProto]:
+    """A frozen network's `whole` graph and any `passes`, for any beams, scale and width."""
     beams, scale, columns, count = 13, 5, 71, 3  # all different, so that none is taken for another
     step = network.operators(beams, scale)._asdict()
     altitude = torch.linspace(0.3, -0.3, beams * scale).reshape(1, beams, scale)
-    inputs = {"measured": torch.ones(1, beams, columns), "altitude": altitude} | step
+    measured = network.example(torch.ones(1, beams, columns), scale)
+    inputs = {"measured": measured, "altitude": altitude} | step
+    graphs = {"whole": _trace(network, whole, inputs)}
+    if not network.dropout:
+        return graphs
     shared = {
         k: v.contiguous() for k, v in whole(network, inputs).items() if k.startswith("shared.")
     }
     keep = torch.ones(count, *network.keep_shape(beams * scale))
-    return _trace(network, whole, inputs), _trace(network, passes, shared | step | {"keep": keep})
+    return graphs | {"passes": _trace(network, passes, shared | step | {"keep": keep})}
 
 
 def in_half_precision(model: onnx.ModelProto) -> onnx.ModelProto:

@@ -5,25 +5,28 @@ from typing import Any
 import torch
 
 from lidar_sr_ros.networks import Network
+from lidar_sr_ros.training.recipe import Recipe
 
 
 class Optimizer:
     """Muon takes only matrices, so it steps flat views that share the kernels' memory."""
 
-    def __init__(self, network: Network) -> None:
+    def __init__(self, network: Network, recipe: Recipe) -> None:
+        muon = network.muon and not recipe.adam
+        network.alpha.requires_grad_(not recipe.fixed_alpha)
         parameters = dict(network.named_parameters())
         operators = [parameters.pop("alpha"), parameters.pop("log_beta")]
         self._network = network
         self._kernels = [
-            (p, p.detach().flatten(1)) for p in parameters.values() if network.muon and p.ndim == 4
+            (p, p.detach().flatten(1)) for p in parameters.values() if muon and p.ndim == 4
         ]
-        others = [p for p in parameters.values() if not (network.muon and p.ndim == 4)]
+        others = [p for p in parameters.values() if not (muon and p.ndim == 4)]
         groups = [
             {"params": others, "share": 1.0},
             {"params": operators, "share": network.operator_rate},
         ]
         self._parts: list[torch.optim.Optimizer] = [
-            torch.optim.Adam(groups, betas=(0.9, 0.99), fused=True)
+            torch.optim.Adam(groups, betas=(0.9, 0.999 if recipe.adam else 0.99), fused=True)
         ]
         if self._kernels:
             group = {"params": [flat for _, flat in self._kernels], "share": 1.0}

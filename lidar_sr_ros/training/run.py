@@ -1,25 +1,31 @@
-"""From a recipe to a finished checkpoint: start or resume, gather data, train."""
+"""From a recipe to a finished checkpoint: start or resume, gather data, train, check."""
 
 import logging
 from pathlib import Path
+from typing import Any
 
 import torch
 from tqdm import tqdm
 
 from lidar_sr_ros.errors import DeviceError, SettingError
-from lidar_sr_ros.inference.model import Model
+from lidar_sr_ros.inference.model import MEMORY, Model
 from lidar_sr_ros.networks import ARCHITECTURES
 from lidar_sr_ros.networks.stored import restore
+from lidar_sr_ros.training import checking
 from lidar_sr_ros.training.batches import Batches
 from lidar_sr_ros.training.checkpoint import Checkpoint
-from lidar_sr_ros.training.data import load_folder, simulate
+from lidar_sr_ros.training.drives import simulate_drives
 from lidar_sr_ros.training.loop import train
 from lidar_sr_ros.training.recipe import Recipe
+from lidar_sr_ros.training.recorded import Recorded, load
+from lidar_sr_ros.training.synthetic import simulate, simulated_tasks
 
 log = logging.getLogger(__name__)
+_CALIBRATION_SCANS = 24
 
 
-def _begin(recipe: Recipe) -> Checkpoint:
+def begin(recipe: Recipe) -> Checkpoint:
+    """At step 0, with new weights or the starting model's."""
     if not recipe.start:
         torch.manual_seed(recipe.seed)
         network = ARCHITECTURES[recipe.architecture](recipe.alpha, recipe.beta)
@@ -30,26 +36,59 @@ def _begin(recipe: Recipe) -> Checkpoint:
     return Checkpoint(recipe, restore(model).state_dict(), model.card.training)
 
 
-def run(recipe: Recipe, path: Path, device: str = "auto") -> Checkpoint:
-    """Train to the recipe's end, going on from the checkpoint at `path` if there is one."""
+def choose_device(device: str) -> str:
+    """`cpu` or `cuda`."""
     if device == "cuda" and not torch.cuda.is_available():
         raise DeviceError(
             "PyTorch sees no CUDA device: install its CUDA build, or use --device cpu"
         )
-    if device == "auto":
-        device = "cuda" if torch.cuda.is_available() else "cpu"
-    checkpoint = Checkpoint.load(path) if path.exists() else _begin(recipe)
-    if checkpoint.recipe != recipe:
+    return device if device != "auto" else "cuda" if torch.cuda.is_available() else "cpu"
+
+
+def check(checkpoint: Checkpoint, recorded: Recorded) -> dict[str, Any]:
+    """The calibration, from scans mixed as in training; and figures on those held out."""
+    recipe, network, held = checkpoint.recipe, checkpoint.network(), recorded.held_out
+    verdict: dict[str, Any] = {"held_out": len(held)}
+    masks = ["confidence", "none"] if recipe.architecture == "fast" else ["none"]
+    if "confidence" in masks:
+        real = held + recorded.seen
+        wanted = round(_CALIBRATION_SCANS * (1 - recipe.real_share * bool(real)))
+        tasks = real + simulated_tasks(min(wanted, recipe.scans), recipe.seed + 2**31)
+        predicted = checking.predictions(network, tasks, masked=True)
+        verdict["calibration"] = checking.calibration(predicted, tasks)
+    if held:
+        before = {"before": restore(Model.load(recipe.start))} if recipe.start else {}
+        for when, each in (before | {"after": network}).items():
+            verdict[when] = {
+                mask: checking.figures(
+                    checking.predictions(each, held, masked=mask != "none"), held
+                )
+                for mask in masks
+            }
+    return verdict
+
+
+def run(recipe: Recipe, path: Path, device: str = "auto") -> Checkpoint:
+    """Train to the recipe's end, going on from the checkpoint at `path` if there is one."""
+    device = choose_device(device)
+    checkpoint = Checkpoint.load(path) if path.exists() else begin(recipe)
+    if checkpoint.recipe != recipe or checkpoint.command:
         raise SettingError(
-            f"{path} is from `{checkpoint.recipe.command()}`: "
+            f"{path} is from `{checkpoint.made_by()}`: "
             "repeat those options to resume it, or choose another --out"
         )
+    if checkpoint.progress() >= 1 and checkpoint.verdict:
+        return checkpoint
+    recorded = load(recipe)
     if checkpoint.progress() < 1:
         log.info("training %s on %s, from step %d", recipe.architecture, device, checkpoint.step)
-        real = [scan for folder in recipe.data for scan in load_folder(Path(folder))]
-        scans = tqdm(simulate(recipe.scans, recipe.seed), "simulating", recipe.scans, unit="scan")
-        batches = Batches(recipe, list(scans), real)
+        source = simulate_drives if recipe.architecture == MEMORY else simulate
+        scans = tqdm(source(recipe.scans, recipe.seed), "simulating", recipe.scans, unit="scan")
+        batches = Batches(recipe, list(scans), recorded.scans)
+        real = sum(map(len, recorded.scans))
         checkpoint.scales = batches.scales
-        checkpoint.sources = f"{recipe.scans} simulated and {len(real)} real scans"
+        checkpoint.sources = f"{recipe.scans} simulated and {real} real scans"
         train(checkpoint, batches, path, device)
+    checkpoint.verdict = check(checkpoint, recorded)
+    checkpoint.save(path)
     return checkpoint

@@ -4,15 +4,15 @@ from support import generated, scan
 
 torch = pytest.importorskip("torch")
 from lidar_sr_ros import Upsampler
-from lidar_sr_ros.errors import CloudError, ModelError, SettingError
+from lidar_sr_ros.errors import ModelError, RecordingError, SettingError
 from lidar_sr_ros.inference.model import SHIPPED, Model
 from lidar_sr_ros.networks.stored import restore
 from lidar_sr_ros.training import loop
 from lidar_sr_ros.training.batches import Batches
 from lidar_sr_ros.training.checkpoint import Checkpoint
-from lidar_sr_ros.training.data import load_folder
 from lidar_sr_ros.training.export import TOLERANCE, disagreement
 from lidar_sr_ros.training.recipe import Recipe
+from lidar_sr_ros.training.recorded import load
 from lidar_sr_ros.training.run import run
 
 
@@ -25,7 +25,7 @@ def data(tmp_path):
 
 def test_training_lowers_the_loss(tmp_path, data):
     recipe = Recipe(steps=40, **data)
-    dense, altitude = Batches(recipe, [], load_folder(tmp_path))(999, 8, 128)
+    dense, altitude = Batches(recipe, [], load(recipe).scans)(999, 8, 128)
 
     def loss(steps):
         network = run(Recipe(steps=steps, **data), tmp_path / f"{steps}.ckpt").network()
@@ -34,7 +34,7 @@ def test_training_lowers_the_loss(tmp_path, data):
     assert loss(40) < 0.5 * loss(1)
 
 
-@pytest.mark.parametrize("architecture", SHIPPED)
+@pytest.mark.parametrize("architecture", ["fast", "paper"])
 def test_an_interrupted_run_resumes_to_the_same_weights(tmp_path, data, monkeypatch, architecture):
     recipe = Recipe(architecture, steps=4, pretrain=0.2, **data)
     whole, draw = run(recipe, tmp_path / "whole.ckpt", "cpu"), Batches.__call__
@@ -116,5 +116,5 @@ def test_a_checkpoint_cannot_run_code(tmp_path):
 
 def test_a_bad_range_image_is_named(tmp_path):
     np.savez(tmp_path / "flipped.npz", range_mm=np.ones((64, 9)), altitude_deg=np.arange(64))
-    with pytest.raises(CloudError, match=r"flipped\.npz.*top beam first"):
-        load_folder(tmp_path)
+    with pytest.raises(RecordingError, match=r"flipped\.npz.*top beam first"):
+        load(Recipe(data=(str(tmp_path),)))

@@ -1,0 +1,78 @@
+"""After training: calibrate the confidence, and compare with the starting model on unseen scans."""
+
+from typing import Any
+
+import numpy as np
+import torch
+
+from lidar_sr_ros.evaluation.metrics import Truth
+from lidar_sr_ros.evaluation.withholding import MAX_RANGE, MIN_RANGE, Task
+from lidar_sr_ros.inference.masks import Prediction
+from lidar_sr_ros.networks import Network
+
+_KNOTS = 41
+_COMPARED = {"recovered": "{:.1%}", "ghosts": "{:.2%}", "phantoms": "{:.0f}", "iou": "{:.3f}"}
+_LEAST_GAIN = 0.002  # of recovered or iou, that counts as better
+_GHOST_SLACK = 1.05
+
+
+@torch.no_grad()
+def predictions(network: Network, tasks: list[Task], *, masked: bool = False) -> list[Prediction]:
+    """With no mask, or the confidence mask. Their scores are not yet calibrated."""
+    network, halo, found = network.for_inference(), network.halo, []
+    for task in tasks:
+        edges = [(0, 0), (halo, halo)]
+        closed = task.dense.grid.closed
+        ranges = np.pad(task.ranges, edges, "wrap") if closed else np.pad(task.ranges, edges)
+        inputs = (torch.from_numpy(each).float()[None] for each in (ranges, task.dense.altitude))
+        outputs = {k: v[0, ..., halo:-halo].numpy() for k, v in network(*inputs).items()}
+        mask = "confidence" if masked else "none"
+        found.append(Prediction.of(mask, outputs, task.ranges, (MIN_RANGE, MAX_RANGE)))
+    return found
+
+
+def calibration(predicted: list[Prediction], tasks: list[Task]) -> list[float]:
+    """The share of right points at evenly spaced scores, rising strictly."""
+    scores = np.linspace(0, 1, _KNOTS)
+    points, right = np.full(_KNOTS, 20.0), 20 * scores  # a score with few points stays as it is
+    for prediction, task in zip(predicted, tasks, strict=True):
+        made = Truth(task.truth, task.withheld).compare(task.cloud(prediction.masked(0)))
+        knot = np.rint(task.spread_out(prediction.confidence) * (_KNOTS - 1)).astype(int)
+        points += np.bincount(knot[made.new], minlength=_KNOTS)
+        right += np.bincount(knot[made.right], minlength=_KNOTS)
+    share = right / points
+    # Where the shares fall somewhere, the mean of the rising curves above and below them.
+    rising = (np.maximum.accumulate(share) + np.minimum.accumulate(share[::-1])[::-1]) / 2
+    return [round(float(each), 5) for each in 0.99 * rising + 0.01 * scores]
+
+
+def figures(predicted: list[Prediction], tasks: list[Task]) -> dict[str, float]:
+    """Means over the scans."""
+    rows = [
+        Truth(task.truth, task.withheld).compare(task.cloud(each.masked())).figures()
+        for each, task in zip(predicted, tasks, strict=True)
+    ]
+    return {name: float(np.mean([row[name] for row in rows])) for name in rows[0]}
+
+
+def table(verdict: dict[str, Any]) -> str:
+    """Before and after, on the scans held out."""
+    title = f"On {verdict['held_out']} held-out scans"
+    lines = [f"{title:26}" + "".join(f"{name:>11}" for name in _COMPARED)]
+    for mask in verdict["after"]:
+        for when in (each for each in ("before", "after") if each in verdict):
+            cells = (form.format(verdict[when][mask][name]) for name, form in _COMPARED.items())
+            lines.append(f"{f'{when}, mask {mask}':26}" + "".join(f"{cell:>11}" for cell in cells))
+    return "\n".join(lines)
+
+
+def faults(verdict: dict[str, Any]) -> list[str]:
+    """Reasons to keep the starting model, judged with the first mask."""
+    before, after = (next(iter(verdict[when].values())) for when in ("before", "after"))
+    gains = [after[name] - before[name] for name in ("recovered", "iou")]
+    found = []
+    if max(gains) < _LEAST_GAIN or min(gains) < -_LEAST_GAIN:
+        found.append("is no better")
+    if after["ghosts"] > _GHOST_SLACK * before["ghosts"] + 1e-4:
+        found.append("has more ghosts")
+    return found

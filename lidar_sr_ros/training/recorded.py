@@ -1,0 +1,83 @@
+"""Real scans to learn from, and a separate stretch of each recording to check on."""
+
+import math
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+
+from lidar_sr_ros.errors import CloudError, RecordingError
+from lidar_sr_ros.evaluation.withholding import Task
+from lidar_sr_ros.recordings import cloud_files, range_images
+from lidar_sr_ros.recordings.sampling import Source, spread
+from lidar_sr_ros.training.data import INPUT_BEAMS, DenseScan
+from lidar_sr_ros.training.recipe import Recipe
+
+SHORTEST_SPLIT = 10  # scans
+_MOST_CHECKED = 24
+_GAP_SHARE, _LONGEST_GAP = 0.05, 50  # of scans that neither side gets, as neighbours look alike
+
+
+@dataclass
+class Recorded:
+    """A bounded sample of the recordings."""
+
+    scans: list[list[DenseScan]] = field(default_factory=list)  # by recording
+    held_out: list[Task] = field(default_factory=list)
+    seen: list[Task] = field(default_factory=list)  # of recordings with nothing held out
+
+
+def split(total: int, holdout: float) -> tuple[range, range]:
+    """The scans to learn from, and those to check on."""
+    if total < SHORTEST_SPLIT or not holdout:
+        return range(total), range(0)
+    first = total - math.ceil(total * holdout)
+    return range(first - min(math.ceil(total * _GAP_SHARE), _LONGEST_GAP)), range(first, total)
+
+
+def recordings(names: tuple[str, ...]) -> list[Path]:
+    """Each folder of range images below a named one counts as a recording."""
+    found = []
+    for path in (Path(name).expanduser() for name in names):
+        found += sorted({each.parent for each in path.rglob("*.npz")}) or [path]
+    return found
+
+
+def _images(path: Path) -> list[Path]:
+    files = cloud_files.in_folder(path) if path.is_dir() else [path]
+    return [each for each in files if each.suffix == ".npz"]
+
+
+def _load(source: Source, recipe: Recipe, share: float, into: Recorded) -> None:
+    taught, held = split(source.total, recipe.holdout)
+    learn = set(spread(taught, math.ceil(recipe.most_scans * share)))
+    check = set(spread(held or taught, math.ceil(_MOST_CHECKED * share)))
+    scans, images = [], _images(source.path)
+    for taken in source.take(learn | check):
+        ranges, altitude = taken.scan.range, taken.scan.grid.rays.beams.altitude
+        if len(ranges) < 2 * INPUT_BEAMS:
+            raise RecordingError(
+                f"{source.path} has {len(ranges)} beams, and training needs 32 or more: "
+                "so few cannot teach what lies between them (docs/tuning.md)"
+            )
+        if taken.index in learn:
+            if images:  # as clouds, these come with fewer columns
+                ranges = range_images.read(images[taken.index]).range
+            scans.append(DenseScan(ranges.astype(np.float32), altitude))
+        if taken.index in check:
+            try:
+                (into.held_out if held else into.seen).append(Task.of(taken.scan, 64))
+            except CloudError as error:
+                source.skip(f"checking on {taken.name}", error)
+    if not scans:
+        cause = f": {source.skipped[0]}" if source.skipped else ""
+        raise RecordingError(f"{source.path} has no scan to learn from{cause}")
+    into.scans.append(scans)
+
+
+def load(recipe: Recipe) -> Recorded:
+    """Read the recipe's recordings, one scan at a time."""
+    recorded, paths = Recorded(), recordings(recipe.data)
+    for path in paths:
+        _load(Source(path, recipe.topic, recipe.metadata), recipe, 1 / len(paths), recorded)
+    return recorded
