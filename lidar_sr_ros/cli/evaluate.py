@@ -2,6 +2,7 @@
 
 import argparse
 import json
+from contextlib import nullcontext
 from pathlib import Path
 
 from lidar_sr_ros.cli.arguments import add_options, add_overwrite, check_new, read_options
@@ -44,10 +45,15 @@ def run(args: argparse.Namespace) -> None:
         raise SettingError(
             f"{figures} is the place of the recording's metadata: choose another --out"
         )
+    if plan.export and Path(plan.export).exists():
+        raise SettingError(
+            f"{plan.export} exists already, and may hold boxes: choose another --export"
+        )
     from lidar_sr_ros.evaluation import report
     from lidar_sr_ros.evaluation.run import evaluate
 
-    evaluation = evaluate(args.sources, plan)
+    with staged(Path(plan.export)) if plan.export else nullcontext() as folder:
+        evaluation = evaluate(args.sources, plan, folder)
     print(report.text(evaluation.figures))
     for path, text in (
         (figures, json.dumps(evaluation.figures, indent=1)),

@@ -2,7 +2,8 @@
 
 from dataclasses import dataclass
 
-from lidar_sr_ros.options import Options, option
+from lidar_sr_ros.errors import SettingError
+from lidar_sr_ros.options import Options, like, option
 from lidar_sr_ros.settings import BEAMS, DEVICES, MASKS, Output, Settings
 
 
@@ -15,7 +16,9 @@ class Plan(Options):
         ("confidence", "none"), "Masks to compare, where a model has them", choices=MASKS
     )
     beams: int = option(64, "Beams to restore, if the recording has so many", choices=BEAMS)
-    threshold: float = option(Output.threshold, "Of the `confidence` mask", bounds=(0, 1))
+    threshold: float = option(
+        Output.threshold, "Of the `confidence` mask; -1 takes each model's own", bounds=(0, 1)
+    )
     mc_threshold: float = option(Output.mc_threshold, "Of `mc-dropout`", bounds=(0, 1))
     mc_passes: int = option(Settings.mc_passes, "Passes of `mc-dropout`", bounds=(2, 500))
     scans: int = option(
@@ -27,3 +30,19 @@ class Plan(Options):
     topic: str = option("", "Topic of the scans, if a bag has several")
     metadata: str = option("", "Ouster metadata file, for packets that have none beside them")
     device: str = option("auto", "Where the networks run", choices=DEVICES)
+    memory: int = option(0, "Also run the first method with so many earlier scans", bounds=(0, 30))
+    odometry: bool = option(False, "Run KISS-ICP on every variant; takes the first scans in a row")
+    export: str = option("", "New folder for every variant's clouds, as OpenPCDet reads them")
+    mount: tuple[float, ...] = like(Settings, "mount")
+    boxes: str = option("", "That folder, once a detector has written its boxes into it")
+    labels: str = option("", "Folder of true boxes; without it, those found on the original count")
+    box_score: float = option(0.5, "Least score of a box that counts as found", bounds=(0, 1e6))
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.export and not self.mount:
+            raise SettingError("--export needs --mount: the lidar's x y z roll pitch yaw")
+        if self.export and self.boxes:
+            raise SettingError("give --export first, and --boxes once the detector has run")
+        if self.labels and not self.boxes:
+            raise SettingError("--labels needs --boxes")

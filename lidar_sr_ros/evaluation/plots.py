@@ -11,7 +11,8 @@ from matplotlib.patches import Patch
 from matplotlib.ticker import PercentFormatter, ScalarFormatter
 
 from lidar_sr_ros.evaluation.metrics import PHANTOM_REACH, Comparison
-from lidar_sr_ros.evaluation.run import UNTOUCHED, Example
+from lidar_sr_ros.evaluation.run import Example
+from lidar_sr_ros.evaluation.variants import ORIGINAL, UNTOUCHED
 
 _OUTCOMES = {
     "no return": "#ffffff",
@@ -123,7 +124,22 @@ def by_distance(methods: dict[str, Any]) -> Figure:
     return figure
 
 
-def confidence(figures: dict[str, Any], threshold: float) -> Figure:
+def paths(source: dict[str, Any]) -> Figure:
+    """Where KISS-ICP puts the sensor on each variant, and how far that is from the original's path."""
+    figure, true = _figure(4.2), np.array(source["variants"][ORIGINAL]["path"])
+    above, apart = figure.subplots(1, 2)
+    for name, variant in source["variants"].items():
+        path, style = np.array(variant["path"]), "k--" if name == ORIGINAL else "-"
+        above.plot(path[:, 0], path[:, 1], style, label=name.replace("$", r"\$"))
+        apart.plot(np.linalg.norm(path - true, axis=1), style)
+    above.set(title="From above", xlabel="x (m)", ylabel="y (m)")
+    above.set_aspect("equal", "datalim")
+    apart.set(title="Distance from the original's path", xlabel="scan", ylabel="m")
+    figure.legend(loc="outside lower center", ncols=4, frameon=False)
+    return figure
+
+
+def confidence(figures: dict[str, Any]) -> Figure:
     """The trade that the threshold makes, and what a confidence turns out to mean."""
     figure, thresholds = _figure(3.9), _numbers(figures["thresholds"])
     trade, meaning = figure.subplots(1, 2)
@@ -137,7 +153,7 @@ def confidence(figures: dict[str, Any], threshold: float) -> Figure:
             textcoords="offset points",
         )
     for value, marker, label in (
-        (threshold, "s", "in use"),
+        (figures["in_use"], "s", "in use"),
         (figures["suggested"], "*", "suggested"),
     ):
         if value is not None:
@@ -153,6 +169,7 @@ def confidence(figures: dict[str, Any], threshold: float) -> Figure:
         color="#c9d3dc",
         label="share of all points",
     )
+    meaning.plot((0, 1), (0, 1), ":", color="grey", label="right, if calibrated")
     meaning.plot(middles, _numbers(calibration["right"]), ".-", label="of these, right")
     meaning.plot(
         middles,

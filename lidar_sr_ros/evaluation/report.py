@@ -18,13 +18,19 @@ FORMATS = {
     **dict.fromkeys(("mse", "psnr"), "{:.1f}"),
     **dict.fromkeys(("ssim", "epi"), "{:.3f}"),
 }
+_DRIFT = {"centimetres": "{:.2f}", "degrees": "{:.3f}", "end_metres": "{:.2f}"}
+_BOXES = {"boxes": "{}"} | dict.fromkeys(
+    ("precision", "recall", "f1", "ap_50", "ap_70", "centre_error"), "{:.2f}"
+)
+Cells = dict[str, dict[str, str]]
 
 
-def _cells(figures: dict[str, Any]) -> dict[str, dict[str, str]]:
-    return {
-        name: {key: form.format(method["mean"][key]) for key, form in FORMATS.items()}
-        for name, method in figures["methods"].items()
-    }
+def _formatted(values: dict[str, Any], forms: dict[str, str]) -> dict[str, str]:
+    return {k: "-" if values[k] is None else form.format(values[k]) for k, form in forms.items()}
+
+
+def _cells(figures: dict[str, Any]) -> Cells:
+    return {name: _formatted(each["mean"], FORMATS) for name, each in figures["methods"].items()}
 
 
 def _task(figures: dict[str, Any]) -> str:
@@ -56,15 +62,37 @@ def _advice(figures: dict[str, Any]) -> str:
     )
 
 
-def text(figures: dict[str, Any]) -> str:
-    """What was done, the table, and the advice."""
-    rows = {"": {key: key for key in FORMATS}} | _cells(figures)
+def _drift(figures: dict[str, Any]) -> Cells:
+    means = figures["odometry"]["mean"] if figures["odometry"] else {}
+    return {name: _formatted(each, _DRIFT) for name, each in means.items()}
+
+
+def _boxes(figures: dict[str, Any]) -> Cells:
+    rows = figures["detection"]["rows"] if figures["detection"] else []
+    return {f"{each['class']}: {each['variant']}": _formatted(each, _BOXES) for each in rows}
+
+
+def _table(cells: Cells) -> list[str]:
+    rows = {"": {key: key for key in next(iter(cells.values()))}} | cells
     width = max(map(len, rows))
-    table = [
+    return [
         name.ljust(width) + "".join(cell.rjust(max(len(key), 6) + 2) for key, cell in row.items())
         for name, row in rows.items()
     ]
-    return "\n".join([_task(figures), *table, _advice(figures)])
+
+
+def text(figures: dict[str, Any]) -> str:
+    """What was done, the tables, and the advice."""
+    lines = [_task(figures), *_table(_cells(figures)), _advice(figures)]
+    if figures["odometry"]:
+        title = (
+            "KISS-ICP's drift over five scans, and at the end, against its path on the original:"
+        )
+        lines += ["", title, *_table(_drift(figures))]
+    if found := figures["detection"]:
+        title = f"The detector's boxes in {found['scans']} scans, against {found['against']}:"
+        lines += ["", title, *_table(_boxes(figures))]
+    return "\n".join(lines)
 
 
 def _embedded(figure: Figure) -> str:
@@ -76,6 +104,7 @@ def _embedded(figure: Figure) -> str:
 def page(evaluation: Evaluation) -> str:
     """HTML that needs no other file."""
     figures, trade = evaluation.figures, evaluation.figures["confidence"]
+    drives = figures["odometry"]["sources"] if figures["odometry"] else []
     templates = Environment(
         loader=PackageLoader(__package__, ""), autoescape=True, undefined=StrictUndefined
     )
@@ -87,7 +116,10 @@ def page(evaluation: Evaluation) -> str:
         first=evaluation.first.name,
         images=_embedded(plots.images(evaluation.first)),
         distance=_embedded(plots.by_distance(figures["methods"])),
-        confidence=trade and _embedded(plots.confidence(trade, figures["options"]["threshold"])),
+        confidence=trade and _embedded(plots.confidence(trade)),
+        drift=_drift(figures),
+        paths={each["name"]: _embedded(plots.paths(each)) for each in drives},
+        boxes=_boxes(figures),
         worst=[_embedded(plots.views(each.ours)) for each in evaluation.worst],
         worst_images=_embedded(plots.images(evaluation.worst[0])),
     )

@@ -1,28 +1,25 @@
 """Recordings through every method, one scan at a time."""
 
-import logging
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from tqdm import tqdm
+import numpy as np
 
-from lidar_sr_ros.cloud.codec import as_records
-from lidar_sr_ros.cloud.projection import Projector
-from lidar_sr_ros.errors import CloudError, RecordingError
+from lidar_sr_ros.errors import RecordingError
+from lidar_sr_ros.evaluation import odometry, variants
 from lidar_sr_ros.evaluation.metrics import Comparison, Truth
 from lidar_sr_ros.evaluation.plan import Plan
 from lidar_sr_ros.evaluation.tallies import Tally, Trade
-from lidar_sr_ros.evaluation.withholding import KEPT_BEAMS, Task
-from lidar_sr_ros.inference import classical
-from lidar_sr_ros.inference.predictor import Predictor
-from lidar_sr_ros.recordings.events import Sweep
-from lidar_sr_ros.recordings.source import open_recording
-from lidar_sr_ros.settings import Settings
+from lidar_sr_ros.evaluation.variants import ORIGINAL, UNTOUCHED
+from lidar_sr_ros.evaluation.withholding import KEPT_BEAMS, Task, tasks_of
+from lidar_sr_ros.inference.masks import Prediction
+from lidar_sr_ros.recordings import cloud_files
+from lidar_sr_ros.recordings.sampling import Source, Taken, spread
+from lidar_sr_ros.settings import AUTO
+from lidar_sr_ros.upsampler import Upsampler
 
-log = logging.getLogger(__name__)
-UNTOUCHED = "input alone"
 _WORST = 3
 
 
@@ -43,110 +40,109 @@ class Evaluation:
     worst: list[Example]
 
 
-def _methods(plan: Plan) -> dict[str, tuple[Predictor, Settings]]:
-    """Each model with each mask that it has, else with its own default; then interpolation."""
-    methods = {}
-    for model in dict.fromkeys([*plan.models, *classical.METHODS]):
-        device = "cpu" if model in classical.METHODS else plan.device
-        predictor = Predictor(Settings(model=model, device=device))
-        masks = [mask for mask in plan.masks if mask in predictor.possible_masks]
-        for mask in masks or predictor.possible_masks[:1]:
-            settings = Settings(
-                model=model, mask=mask, device=device, beams=plan.beams, mc_passes=plan.mc_passes
-            )
-            methods[f"{model}, mask {mask}" if predictor.model else model] = predictor, settings
-    return methods
-
-
-def _tasks(source: Path, plan: Plan, skipped: list[str]) -> Iterator[tuple[str, Task]]:
-    def sweeps() -> Iterator[Sweep]:
-        with open_recording(
-            source, plan.topic, metadata_file=plan.metadata, copy=False
-        ) as recording:
-            yield from recording.scans()
-
-    with open_recording(source, plan.topic, metadata_file=plan.metadata, copy=False) as recording:
-        total = recording.sweeps or sum(1 for _ in recording.scans())
-    wanted, projector = min(plan.scans or total, total), Projector()
-    chosen = {index * total // wanted for index in range(wanted)}
-    for sweep in tqdm(
-        (each for index, each in enumerate(sweeps()) if index in chosen),
-        source.name,
-        wanted,
-        unit="scan",
-    ):
-        try:
-            task = Task.of(projector(as_records(sweep.read().points)), plan.beams)
-        except CloudError as error:
-            skipped.append(f"{source.name}, scan {sweep.name}: {error}")
-            log.warning("skipped %s", skipped[-1])
+def _predicted(
+    source: Source, plan: Plan, methods: dict[str, Upsampler]
+) -> Iterator[tuple[Taken, Task, dict[str, Prediction]]]:
+    """The chosen scans. A method with memory also gets those that lead up to each."""
+    everything, first = range(source.total), next(iter(methods.values()))
+    chosen = set(
+        everything[: plan.scans or None] if plan.odometry else spread(everything, plan.scans)
+    )
+    lead = plan.memory + odometry.SETTLING if first.memory else 0
+    if first.memory:
+        first.memory.clear()
+    needed = {index - back for index in chosen for back in range(min(lead, index) + 1)}
+    for taken, task in tasks_of(source, plan.beams, needed):
+        frame = variants.frame_of(task)
+        if taken.index in chosen:
+            yield taken, task, {k: v.predict(frame, taken.stamp_ns) for k, v in methods.items()}
         else:
-            yield f"{source.name}, scan {sweep.name}", task
+            first.predict(frame, taken.stamp_ns)
 
 
-def evaluate(sources: list[Path], plan: Plan) -> Evaluation:
-    """Compare every method on every source."""
-    methods, trade = _methods(plan), Trade()
-    main, tallies = next(iter(methods)), {name: Tally() for name in (*methods, UNTOUCHED)}
-    scans = list[dict[str, Any]]()
-    skipped = list[str]()
-    shapes = set[tuple[int, int]]()
-    examples = list[Example]()
+class _Scores:
+    """What is kept of the scans so far."""
+
+    def __init__(self, names: list[str]) -> None:
+        self.main, self.trade = names[0], Trade()
+        self.tallies = {name: Tally() for name in (*names, UNTOUCHED)}
+        self.scans, self.examples = list[dict[str, Any]](), list[Example]()
+
+    def add(
+        self, source: int, name: str, task: Task, clouds: dict[str, np.ndarray], main: Prediction
+    ) -> None:
+        truth = Truth(task.truth, task.withheld)
+        compared = {method: truth.compare(cloud) for method, cloud in clouds.items()}
+        if main.mask == "confidence":
+            unmasked = truth.compare(task.cloud(main.masked(0)))
+            self.trade.add(source, unmasked, task.spread_out(main.confidence))
+        figures = {k: self.tallies[k].add(source, each) for k, each in compared.items()}
+        self.scans.append({"name": name} | figures[self.main])
+        example = Example(name, compared[self.main], compared["bilinear"])
+        ranked = sorted([*self.examples[1:], example], key=lambda each: -each.ours.phantoms.sum())
+        self.examples = [*(self.examples[:1] or [example]), *ranked[:_WORST]]
+
+
+def _detected(plan: Plan) -> dict[str, Any]:
+    from lidar_sr_ros.evaluation.detection import score
+
+    return score(Path(plan.boxes), Path(plan.labels) if plan.labels else None, plan.box_score)
+
+
+def evaluate(paths: list[Path], plan: Plan, export: Path | None = None) -> Evaluation:
+    """Compare every method on every source, and write the clouds for a detector into `export`."""
+    detected = _detected(plan) if plan.boxes else None
+    methods, sources = variants.methods(plan), [Source(p, plan.topic, plan.metadata) for p in paths]
+    scores, shapes = _Scores(list(methods)), set[tuple[int, int]]()
+    drives = [odometry.Paths(path.name) for path in paths]
     for index, source in enumerate(sources):
-        for name, task in _tasks(source, plan, skipped):
+        for taken, task, predictions in _predicted(source, plan, methods):
             shapes.add((len(task.ranges), len(task.truth)))
             if len(shapes) > 1:
                 raise RecordingError(
-                    f"{name} has another number of beams than the scans before: evaluate it apart"
+                    f"{taken.name} has another number of beams than the scans before: evaluate it apart"
                 )
-            truth = Truth(task.truth, task.withheld)
-            compared = {UNTOUCHED: truth.compare(task.cloud(None))}
-            for method, (predictor, settings) in methods.items():
-                prediction = predictor(
-                    task.ranges, task.dense.altitude, settings, closed=task.dense.grid.closed
-                )
-                compared[method] = truth.compare(
-                    task.cloud(prediction.masked(plan.threshold, plan.mc_threshold))
-                )
-                if method == main and prediction.mask == "confidence":
-                    trade.add(
-                        index,
-                        truth.compare(task.cloud(prediction.masked(0, 1))),
-                        task.spread_out(prediction.confidence),
-                    )
-            figures = {
-                method: tallies[method].add(index, each) for method, each in compared.items()
-            }
-            scans.append({"name": name} | figures[main])
-            example = Example(name, compared[main], compared["bilinear"])
-            ranked = sorted([*examples[1:], example], key=lambda each: -each.ours.phantoms.sum())
-            examples = [*(examples[:1] or [example]), *ranked[:_WORST]]
-    if not scans:
+            made = {k: v.masked(plan.threshold, plan.mc_threshold) for k, v in predictions.items()}
+            clouds = {k: task.cloud(v) for k, v in made.items()} | {UNTOUCHED: task.cloud(None)}
+            main = predictions[scores.main]
+            scores.add(index, taken.name, task, clouds, main)
+            if plan.odometry:
+                drives[index].add(clouds | {ORIGINAL: task.truth})
+            if export:
+                file = f"{index}_" * (len(sources) > 1) + f"{taken.stem}.npy"
+                for name, cloud in variants.for_detector(methods, predictions, task).items():
+                    (export / name).mkdir(parents=True, exist_ok=True)
+                    cloud_files.write(export / name / file, cloud.points)
+    skipped = [each for source in sources for each in source.skipped]
+    if not scores.scans:
         raise RecordingError(f"there is no scan to evaluate{': ' + skipped[-1] if skipped else ''}")
 
     ((kept, restored),) = shapes
     real_task = kept == KEPT_BEAMS and restored >= 64
-    confidence = trade.summary(plan.ghost_limit) if methods[main][1].mask == "confidence" else None
-    if confidence and not real_task:
-        confidence["suggested"] = None  # nothing shows that this task predicts the real one
+    confidence = scores.trade.summary(plan.ghost_limit) if main.mask == "confidence" else None
+    if confidence:
+        confidence["in_use"] = (
+            round(main.threshold, 3) if plan.threshold == AUTO else plan.threshold
+        )
+        if not real_task:
+            confidence["suggested"] = None  # nothing shows that this task predicts the real one
+    first, *worst = scores.examples
     report = {
-        "sources": [str(source) for source in sources],
+        "sources": [str(path) for path in paths],
         "options": asdict(plan),
         "kept_beams": kept,
         "restored_beams": restored,
         "real_task": real_task,
-        "main": main,
-        "methods": {name: tally.summary() for name, tally in tallies.items()},
+        "main": scores.main,
+        "methods": {name: tally.summary() for name, tally in scores.tallies.items()},
         "confidence": confidence,
         "worst": [
-            {
-                "name": e.name,
-                "phantoms": int(e.ours.phantoms.sum()),
-                "obstacles": e.ours.obstacles(),
-            }
-            for e in examples[1:]
+            {"name": name, "phantoms": int(ours.phantoms.sum()), "obstacles": ours.obstacles()}
+            for name, ours, _ in worst
         ],
-        "scans": scans,
+        "odometry": odometry.summary(drives) if plan.odometry else None,
+        "detection": detected,
+        "scans": scores.scans,
         "skipped": skipped,
     }
-    return Evaluation(report, examples[0], examples[1:])
+    return Evaluation(report, first, worst)

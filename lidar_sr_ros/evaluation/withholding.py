@@ -1,5 +1,6 @@
 """A scan split into the beams that an upsampler gets, and the truth that it should give."""
 
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -8,6 +9,7 @@ from lidar_sr_ros.cloud import fields
 from lidar_sr_ros.cloud.dense import DenseGrid, Generated
 from lidar_sr_ros.cloud.projection import Scan
 from lidar_sr_ros.errors import CloudError
+from lidar_sr_ros.recordings.sampling import Source, Taken
 
 MIN_RANGE, MAX_RANGE = 0.5, 100.0  # metres; returns outside are left out on both sides
 KEPT_BEAMS = 16
@@ -18,7 +20,8 @@ class Task:
     """One scan's input and truth."""
 
     truth: np.ndarray  # (rows, columns, 3), NaN for no return
-    ranges: np.ndarray  # (kept beams, columns)
+    original: Scan  # with those rows
+    scan: Scan  # with the kept beams
     dense: DenseGrid
 
     @classmethod
@@ -40,7 +43,14 @@ class Task:
             dense = DenseGrid(replace(sparse, table=true), scale)
         if not ranges[::scale].any() or not np.delete(ranges, np.s_[::scale], 0).any():
             raise CloudError("the kept or the withheld beams have no return")
-        return cls(np.where(ranges[..., None] > 0, xyz, np.nan), ranges[::scale], dense)
+        original = replace(scan, grid=grid, returned=ranges > 0, range=ranges)
+        given = replace(scan, grid=sparse, returned=ranges[::scale] > 0, range=ranges[::scale])
+        return cls(np.where(ranges[..., None] > 0, xyz, np.nan), original, given, dense)
+
+    @property
+    def ranges(self) -> np.ndarray:
+        """The input: (kept beams, columns)."""
+        return self.scan.range
 
     @property
     def withheld(self) -> np.ndarray:
@@ -58,3 +68,14 @@ class Task:
             points = self.dense.points(np.where(generated.range > 0, generated.range, np.nan))
             output[self.withheld[:, 0]] = np.stack(points, -1).reshape(-1, *output.shape[1:])
         return output
+
+
+def tasks_of(source: Source, beams: int, chosen: Collection[int]) -> Iterator[tuple[Taken, Task]]:
+    """The scans with these indices. Those that make no task are noted and left out."""
+    for taken in source.take(chosen):
+        try:
+            task = Task.of(taken.scan, beams)
+        except CloudError as error:
+            source.skip(taken.name, error)
+        else:
+            yield taken, task

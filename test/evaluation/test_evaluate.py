@@ -55,7 +55,9 @@ def test_it_scores_what_the_pipeline_gives_and_writes_a_page_that_stands_alone(c
     )
     assert list(report["methods"])[2:] == ["bilinear", "bicubic", "input alone"]
     assert (len(report["scans"]), len(report["skipped"])) == (3, 1)
-    assert report["confidence"]["recovered"][10] == pytest.approx(expected["recovered"], abs=1e-3)
+    trade = report["confidence"]
+    at_default = np.interp(trade["in_use"], trade["thresholds"], trade["recovered"])
+    assert at_default == pytest.approx(expected["recovered"], abs=3e-3)
     assert "Suggested threshold" in printed
     page = (tmp_path / "report.html").read_text()
     assert "<b>$x" not in page

@@ -1,0 +1,67 @@
+"""Does upsampling help a mapper? KISS-ICP on each variant, against its own path on the original."""
+
+from typing import Any
+
+import numpy as np
+
+from lidar_sr_ros.errors import RecordingError
+from lidar_sr_ros.evaluation.variants import ORIGINAL
+
+SETTLING, SPAN = 3, 5  # scans that are left out at the start; and over which drift is measured
+
+
+class Paths:
+    """One recording's paths."""
+
+    def __init__(self, name: str) -> None:
+        self.name = name
+        self._pipelines: dict[str, Any] = {}
+        self._poses: dict[str, list[np.ndarray]] = {}
+
+    def add(self, images: dict[str, np.ndarray]) -> None:
+        """The next scan of every variant, as (rows, columns, 3) with NaN for no point."""
+        clouds = {name: xyz[np.isfinite(xyz).all(-1)].astype(float) for name, xyz in images.items()}
+        if not self._pipelines:
+            from lidar_sr_ros.memory.registration import KissICP, configuration
+
+            self._pipelines = {name: KissICP(configuration(clouds[ORIGINAL])) for name in clouds}
+        for name, pipeline in self._pipelines.items():
+            pipeline.register_frame(clouds[name], np.empty(0))
+            self._poses.setdefault(name, []).append(pipeline.last_pose.copy())
+
+    def summary(self) -> dict[str, Any]:
+        """Each variant's mean drift over `SPAN` scans, its error at the end, and its path."""
+        poses = {name: np.array(each) for name, each in self._poses.items()}
+        if len(poses.get(ORIGINAL, ())) <= SETTLING + SPAN:
+            raise RecordingError(
+                f"--odometry needs {SETTLING + SPAN + 1} scans in a row, and {self.name} gave fewer"
+            )
+
+        def motions(name: str) -> np.ndarray:
+            return np.linalg.inv(poses[name][SETTLING:-SPAN]) @ poses[name][SETTLING + SPAN :]
+
+        variants = {}
+        for name, path in poses.items():
+            error = np.linalg.inv(motions(ORIGINAL)) @ motions(name)
+            cosine = (np.trace(error, axis1=1, axis2=2) - 2) / 2
+            variants[name] = {
+                "centimetres": float(100 * np.linalg.norm(error[:, :3, 3], axis=1).mean()),
+                "degrees": float(np.degrees(np.arccos(cosine.clip(-1, 1))).mean()),
+                "end_metres": float(np.linalg.norm(path[-1, :3, 3] - poses[ORIGINAL][-1, :3, 3])),
+                "path": path[:, :3, 3].round(4).tolist(),
+            }
+        return {"name": self.name, "variants": variants}
+
+
+def summary(paths: list[Paths]) -> dict[str, Any]:
+    """Each recording's figures, and their means."""
+    sources = [each.summary() for each in paths]
+    means = {
+        name: {
+            key: float(np.mean([each["variants"][name][key] for each in sources]))
+            for key in ("centimetres", "degrees", "end_metres")
+        }
+        for name in sources[0]["variants"]
+        if name != ORIGINAL
+    }
+    return {"mean": means, "sources": sources}
