@@ -3,8 +3,8 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 # A third party's build of rclpy, for x86-64 machines that have no ROS.
-ROS_WHEELS := 'ros-jazzy-rclpy[fastrtps]' ros-jazzy-sensor-msgs ros-jazzy-diagnostic-msgs
-HAS_ROS := $(BIN)/python -c 'import rclpy, sensor_msgs.msg, diagnostic_msgs.msg' 2>/dev/null
+ROS_WHEELS := 'ros-jazzy-rclpy[fastrtps]' ros-jazzy-sensor-msgs ros-jazzy-diagnostic-msgs ros-jazzy-nav-msgs
+HAS_ROS := $(BIN)/python -c 'import rclpy, sensor_msgs.msg, diagnostic_msgs.msg, nav_msgs.msg' 2>/dev/null
 # A sourced ROS brings pytest plugins that need not load here.
 PYTEST := PYTEST_DISABLE_PLUGIN_AUTOLOAD=1 $(BIN)/python -m pytest
 
@@ -25,7 +25,7 @@ lint: $(VENV)/.test
 test-oldest:
 	python3.10 -m venv .venv-oldest
 	.venv-oldest/bin/python -m pip install --quiet 'numpy==1.21.*' -e '.[cpu]' pytest hypothesis $(ROS_WHEELS)
-	PYTEST_DISABLE_PLUGIN_AUTOLOAD=1 .venv-oldest/bin/python -m pytest test/cloud test/inference test/recordings test/ros test/test_upsampler.py
+	PYTEST_DISABLE_PLUGIN_AUTOLOAD=1 .venv-oldest/bin/python -m pytest test/cloud test/inference test/memory test/recordings test/ros test/test_upsampler.py
 
 # A sourced ROS needs its system packages.
 $(BIN)/python:
@@ -38,6 +38,6 @@ $(VENV)/.demo: setup.py | $(BIN)/python
 	touch $@
 
 $(VENV)/.test: $(VENV)/.demo requirements-test.txt
-	$(PIP) -r requirements-test.txt -e '.[evaluate,train]'
+	$(PIP) -r requirements-test.txt -e '.[evaluate,federate,memory]'
 	$(PIP) --no-deps ouster-sdk==1.0.1 more-itertools packaging
 	touch $@

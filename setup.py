@@ -8,6 +8,7 @@ from setuptools.command.build_py import build_py
 
 NAME = "lidar_sr_ros"
 DEMO = ["embreex", "matplotlib", "scipy"]
+TRAIN = [*DEMO, "onnx", "onnxscript", "scikit-image", "torch>=2.9"]
 
 
 class BuildWithModels(build_py):
@@ -23,7 +24,7 @@ class BuildWithModels(build_py):
 
 setup(
     name=NAME,
-    version="0.1.0",
+    version="0.2.0",
     description="Learned lidar upsampling for ROS 2: 16 beams in; 64, 128 or 256 out",
     license="Apache-2.0",
     python_requires=">=3.10",
@@ -53,9 +54,11 @@ setup(
         "cpu": ["onnxruntime>=1.18"],
         "gpu": ["onnxruntime-gpu>=1.18"],
         "demo": DEMO,
-        "evaluate": ["jinja2", "matplotlib", "scikit-image", "scipy"],
+        "evaluate": ["jinja2", "matplotlib", "scikit-image", "scipy", "shapely>=2"],
+        "memory": ["kiss-icp>=1.2"],
         "bench": [*DEMO, "onnx"],
-        "train": [*DEMO, "onnx", "onnxscript", "torch>=2.9"],
+        "train": TRAIN,
+        "federate": [*TRAIN, "flwr==1.42.*; python_version >= '3.11'"],
     },
     zip_safe=False,
 )

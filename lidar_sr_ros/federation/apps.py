@@ -1,0 +1,74 @@
+"""What Flower's processes load. Each finds its work in a private folder of the command's."""
+
+import json
+import logging
+import os
+import time
+from pathlib import Path
+
+from flwr.app import Context
+from flwr.clientapp import ClientApp
+from flwr.serverapp import Grid, ServerApp
+
+from lidar_sr_ros.errors import LidarSrError
+from lidar_sr_ros.federation.plan import Plan
+from lidar_sr_ros.federation.processes import NEWS, ORDERS, SCANS, WORK
+from lidar_sr_ros.federation.server import federate
+from lidar_sr_ros.federation.vehicle import Vehicle, client_app
+from lidar_sr_ros.training.checkpoint import Checkpoint
+
+log = logging.getLogger(__name__)
+# The bundle that the SuperLink hands to the vehicles only names the code that they have installed.
+BUNDLE = {
+    "pyproject.toml": """\
+[project]
+name = "lidar-sr"
+version = "1.0.0"
+description = "Federated training of lidar_sr_ros"
+license = "Apache-2.0"
+
+[tool.flwr.app]
+publisher = "lidarsr"
+
+[tool.flwr.app.components]
+serverapp = "lidar_sr_server:app"
+clientapp = "lidar_sr_vehicle:app"
+""",
+    "lidar_sr_server.py": f"from {__name__} import server\napp = server()\n",
+    "lidar_sr_vehicle.py": f"from {__name__} import vehicle\napp = vehicle()\n",
+}
+
+
+def _work() -> Path:
+    """The folder, in which the log then goes too."""
+    work, package = Path(os.environ[WORK]), logging.getLogger("lidar_sr_ros")
+    package.addHandler(logging.FileHandler(work / NEWS))
+    package.setLevel(logging.INFO)
+    return work
+
+
+def vehicle() -> ClientApp:
+    """For one round."""
+    return client_app(Vehicle.load(_work() / SCANS))
+
+
+def server() -> ServerApp:
+    """For all rounds that remain."""
+    app, orders = ServerApp(), json.loads((_work() / ORDERS).read_text())
+
+    @app.main()
+    def main(grid: Grid, context: Context) -> None:
+        path, timeout, began = Path(orders["checkpoint"]), orders["timeout"], time.monotonic()
+        run = Checkpoint.load(path)
+        log.info("waiting up to %g s for %d vehicles", timeout, orders["vehicles"])
+        while (
+            len(list(grid.get_node_ids())) < orders["vehicles"]
+            and time.monotonic() < began + timeout
+        ):
+            time.sleep(0.5)
+        try:
+            federate(grid, Plan(**orders["plan"]), run, timeout, lambda: run.save(path))
+        except LidarSrError as error:
+            log.error("%s", error)
+
+    return app

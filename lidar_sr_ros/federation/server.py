@@ -1,0 +1,123 @@
+"""The rounds: Flower's FedAvg over the answers that are sound, saved after each."""
+
+import logging
+import time
+from collections.abc import Callable
+from dataclasses import asdict, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from flwr.app import ArrayRecord, ConfigRecord, Message, MessageType, RecordDict
+from flwr.serverapp import Grid
+from flwr.serverapp.strategy.strategy_utils import aggregate_arrayrecords
+
+from lidar_sr_ros.errors import FleetError, SettingError
+from lidar_sr_ros.federation.plan import Plan
+from lidar_sr_ros.federation.vehicle import COUNT
+from lidar_sr_ros.inference.model import Model
+from lidar_sr_ros.networks import ARCHITECTURES
+from lidar_sr_ros.training.checkpoint import Checkpoint
+from lidar_sr_ros.training.loop import SCHEDULES
+from lidar_sr_ros.training.recorded import Recorded
+from lidar_sr_ros.training.run import begin, check
+
+log = logging.getLogger(__name__)
+_LARGEST_WEIGHT, _MOST_SCANS = 1e6, 10**6
+_EMPTY_ROUNDS = 3  # in a row, after which the server gives up
+_TUNING_RATE = 0.5  # of the network's own
+
+
+def open_run(plan: Plan, path: Path | None, command: str) -> Checkpoint:
+    """The run at `path`, if it was begun by the same `command`; else a new one."""
+    if not (path and path.exists()):
+        return replace(begin(plan.recipe()), command=command)
+    run = Checkpoint.load(path)
+    if run.command != command:
+        raise SettingError(
+            f"{path} is from `{run.made_by()}`: "
+            "repeat those options to resume it, or choose another --out"
+        )
+    return run
+
+
+def flaw(reply: Message, weights: dict[str, torch.Tensor]) -> str:
+    """Why an answer cannot be averaged; nothing if it can."""
+    if reply.has_error():
+        return f"it failed: {reply.error.reason!r:.200}"
+    try:
+        count = reply.content.metric_records["metrics"][COUNT]
+        arrays = {k: v.numpy() for k, v in reply.content.array_records["arrays"].items()}
+    except (KeyError, TypeError, ValueError, EOFError):
+        return "its answer is malformed"
+    if len(reply.content) != 2 or not (isinstance(count, int) and 0 < count <= _MOST_SCANS):
+        return "its count of scans is impossible"
+    forms = {name: (each.shape, each.numpy().dtype) for name, each in weights.items()}
+    if {name: (each.shape, each.dtype) for name, each in arrays.items()} != forms:
+        return "its weights have the wrong names, shapes or types"
+    if not all((np.abs(a) < _LARGEST_WEIGHT).all() for a in arrays.values() if a.dtype.kind == "f"):
+        return "its weights are not finite, or have diverged"
+    return ""
+
+
+def _order(plan: Plan, done: int, node: int) -> ConfigRecord:
+    """The plan for one vehicle and one round. It names no file of the server's."""
+    own = ARCHITECTURES[plan.architecture].learning_rate * (_TUNING_RATE if plan.start else 1)
+    rate = (plan.learning_rate or own) * SCHEDULES[plan.schedule]((done + 0.5) / plan.rounds)
+    seed = int(np.random.default_rng([plan.seed, done, node]).integers(2**31))
+    values: dict[str, Any] = asdict(replace(plan, start="", learning_rate=rate, seed=seed))
+    return ConfigRecord(values | {"scales": list(plan.scales)})
+
+
+def _round(grid: Grid, plan: Plan, run: Checkpoint, timeout: float) -> list[RecordDict]:
+    while not (nodes := sorted(grid.get_node_ids())):
+        time.sleep(1)
+    arrays = ArrayRecord(run.weights)
+    orders = [
+        Message(
+            RecordDict({"arrays": arrays, "config": _order(plan, run.step, node)}),
+            node,
+            MessageType.TRAIN,
+            ttl=timeout,
+        )
+        for node in nodes
+    ]
+    sound = []
+    for reply in grid.send_and_receive(orders, timeout=timeout):
+        if problem := flaw(reply, run.weights):
+            log.warning("left out a vehicle: %s", problem)
+        else:
+            sound.append(reply.content)
+    log.info("round %d of %d: %d of %d vehicles", run.step + 1, plan.rounds, len(sound), len(nodes))
+    return sound
+
+
+def federate(
+    grid: Grid, plan: Plan, run: Checkpoint, timeout: float, after_round: Callable[[], object]
+) -> None:
+    """Take `run` through its remaining rounds. One without any sound answer is repeated."""
+    empty = 0
+    while run.step < plan.rounds:
+        began, answers = time.monotonic(), _round(grid, plan, run, timeout)
+        empty = 0 if answers else empty + 1
+        if empty == _EMPTY_ROUNDS:
+            raise FleetError(
+                f"no vehicle gave a sound answer in {empty} tries: see their logs, or raise --timeout"
+            )
+        if answers:
+            mean = aggregate_arrayrecords(answers, COUNT).to_torch_state_dict()
+            run.weights = {name: mean[name].to(each.dtype) for name, each in run.weights.items()}
+            run.step, run.seconds = run.step + 1, run.seconds + time.monotonic() - began
+            run.scales, run.sources = (
+                sorted(plan.scales),
+                f"a fleet, last of {len(answers)} vehicles",
+            )
+            after_round()
+
+
+def finish(run: Checkpoint, path: Path) -> None:
+    """The server has no real scans: keep the starting model's calibration, or use simulated ones."""
+    known = Model.load(run.recipe.start).card.calibration if run.recipe.start else []
+    run.verdict = {"held_out": 0, "calibration": known} if known else check(run, Recorded())
+    run.save(path)

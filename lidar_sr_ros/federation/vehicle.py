@@ -1,0 +1,92 @@
+"""One vehicle's part of a round. Nothing leaves it but weights, and the number of its scans."""
+
+import logging
+import math
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import torch
+from flwr.app import ArrayRecord, Context, Error, Message, MetricRecord, RecordDict
+from flwr.clientapp import ClientApp
+
+from lidar_sr_ros.federation.plan import Plan
+from lidar_sr_ros.networks import ARCHITECTURES
+from lidar_sr_ros.training.batches import Batches
+from lidar_sr_ros.training.checkpoint import Checkpoint
+from lidar_sr_ros.training.data import DenseScan
+from lidar_sr_ros.training.loop import train
+from lidar_sr_ros.training.recipe import TUNING, Recipe
+from lidar_sr_ros.training.recorded import load
+from lidar_sr_ros.training.run import choose_device
+from lidar_sr_ros.training.synthetic import simulate
+
+log = logging.getLogger(__name__)
+COUNT = "num-examples"
+FAILED = "training failed; the vehicle's own log has the cause"
+
+
+@dataclass(frozen=True)
+class Vehicle:
+    """The scans on board. Beside recordings, simulated ones only keep the other scales alive."""
+
+    simulated: list[DenseScan]
+    recorded: list[list[DenseScan]]
+
+    @classmethod
+    def of(cls, recipe: Recipe) -> "Vehicle":
+        """With the recipe's recordings, whole, and its simulated scans."""
+        recorded = load(replace(recipe, holdout=0)).scans
+        return cls(list(simulate(recipe.scans, recipe.seed)), recorded)
+
+    def count(self) -> int:
+        """Its weight in the average."""
+        return sum(map(len, self.recorded)) or len(self.simulated)
+
+    def save(self, path: Path) -> None:
+        """For the process that Flower starts for each round."""
+        pools = [self.simulated, *self.recorded]
+        torch.save(
+            [[[torch.tensor(s.range), torch.tensor(s.altitude)] for s in p] for p in pools], path
+        )
+
+    @classmethod
+    def load(cls, path: Path) -> "Vehicle":
+        """What `save` wrote."""
+        pools = torch.load(path, weights_only=True, mmap=True)
+        simulated, *recorded = ([DenseScan(r.numpy(), a.numpy()) for r, a in p] for p in pools)
+        return cls(simulated, recorded)
+
+    def learn(self, plan: Plan, weights: dict[str, torch.Tensor]) -> dict[str, torch.Tensor]:
+        """Those weights after one round's training, at the plan's rate and with a new optimizer."""
+        batch = plan.batch or ARCHITECTURES[plan.architecture].crop[0]
+        recipe = replace(
+            plan.recipe(),
+            steps=plan.steps or math.ceil(plan.epochs * self.count() / batch),
+            minutes=max(plan.seconds / 60, 0.001),
+            real_share=TUNING["real_share"],
+            schedule="constant",
+            pretrain=0,
+        )
+        run = Checkpoint(recipe, weights)
+        train(run, Batches(recipe, self.simulated, self.recorded), None, choose_device("auto"))
+        return {name: value.cpu() for name, value in run.weights.items()}
+
+
+def client_app(vehicle: Vehicle) -> ClientApp:
+    """Flower's app for a vehicle."""
+    app = ClientApp()
+
+    @app.train()
+    def answer(message: Message, context: Context) -> Message:
+        try:
+            plan = Plan.from_mapping(dict(message.content.config_records["config"]))
+            start = message.content.array_records["arrays"].to_torch_state_dict()
+            log.info("training for a round")
+            weights = ArrayRecord(vehicle.learn(plan, dict(start)))
+        except Exception:  # Flower would send the server its text, which may name files
+            log.exception("training failed")
+            return Message(Error(0, FAILED), reply_to=message)
+        reply = RecordDict({"arrays": weights, "metrics": MetricRecord({COUNT: vehicle.count()})})
+        return Message(reply, reply_to=message)
+
+    return app
