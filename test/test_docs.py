@@ -7,6 +7,8 @@ from support import ROOT
 
 from lidar_sr_ros.evaluation.plan import Plan as Evaluation
 from lidar_sr_ros.experiments.bench import Plan
+from lidar_sr_ros.experiments.study import Study
+from lidar_sr_ros.federation import plan as fleet
 from lidar_sr_ros.ros.settings import NodeSettings
 from lidar_sr_ros.training.recipe import Recipe
 
@@ -28,7 +30,14 @@ def rows(definition, flags):
 
 @pytest.mark.parametrize(
     ("page", "definition"),
-    [("settings", NodeSettings), ("training", Recipe), ("speed", Plan), ("evaluate", Evaluation)],
+    [
+        ("settings", NodeSettings),
+        ("training", Recipe),
+        ("speed", Plan),
+        ("evaluate", Evaluation),
+        ("papers", Study),
+        *(("fleet", each) for each in (fleet.Plan, fleet.Garage, fleet.Listener)),
+    ],
 )
 def test_every_setting_has_its_row(page, definition):
     text = (ROOT / f"docs/{page}.md").read_text()

@@ -5,7 +5,7 @@ import logging
 import signal
 import sys
 
-from lidar_sr_ros.cli import bench, demo, evaluate, export, train, upsample
+from lidar_sr_ros.cli import bench, demo, evaluate, export, federate, reproduce, train, upsample
 from lidar_sr_ros.cli.arguments import LogHandler, Parser
 from lidar_sr_ros.errors import LidarSrError
 from lidar_sr_ros.optional import missing
@@ -16,7 +16,9 @@ COMMANDS = {
     "demo": demo,
     "train": train,
     "export": export,
+    "federate": federate,
     "bench": bench,
+    "reproduce": reproduce,
 }
 
 

@@ -53,6 +53,7 @@ class Plan(Options):
     seconds: float = option(
         3.0, "Time for each configuration; at least one scan", bounds=(0, 3600), unit="s"
     )
+    memory: int = option(0, "Earlier scans to draw on, with `fast` and its like", bounds=(0, 30))
     pipeline_only: bool = option(False, "Leave out the bag and the node")
 
 
@@ -94,6 +95,7 @@ def _configurations(plan: Plan) -> Iterator[tuple[str, Settings]]:
     )
     for model in plan.models:
         predictor = Predictor(Settings(model=model))
+        confident = "confidence" in predictor.possible_masks
         masks = [mask for mask in plan.masks if mask in predictor.possible_masks]
         for name, mask, beams in product(
             devices if predictor.model else ["cpu"], masks, plan.beams
@@ -108,6 +110,7 @@ def _configurations(plan: Plan) -> Iterator[tuple[str, Settings]]:
                     backend=backend,
                     device=device,
                     threads=plan.threads,
+                    memory=plan.memory if confident and mask != "mc-dropout" else 0,
                 ),
             )
 
@@ -140,6 +143,7 @@ def bench(plan: Plan, show: Callable[[str], object]) -> Figures:
     if not (configurations := list(_configurations(plan))):
         raise SettingError("none of these models has one of these masks")
     scans = _scans(plan)
+    scans += scans[-2:0:-1] * bool(plan.memory)  # there and back, so that no scan jumps
     shape = Upsampler(model="bilinear", beams=max(plan.beams)).project(scans[0]).scan.range.shape
     report: Figures = {"hardware": hardware(), "input": shape, "threads": plan.threads, "cases": []}
     show(
@@ -171,6 +175,7 @@ def bench(plan: Plan, show: Callable[[str], object]) -> Figures:
             "mask": settings.mask,
             "beams": settings.beams,
             "device": device,
+            "memory": settings.memory,
         }
         try:
             case |= _apart(timing.pipeline, settings, scans, plan.seconds)

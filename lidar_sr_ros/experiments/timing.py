@@ -73,7 +73,9 @@ def pipeline(settings: Settings, scans: list[np.ndarray], seconds: float) -> Fig
     }
     if upsampler.predictor.provider not in ("CPUExecutionProvider", "NumPy"):
         reference = Upsampler(replace(settings, device="cpu", backend="onnxruntime"))
-        figures["agreement_with_cpu"] = agreement(cloud, reference(points))
+        for points in islice(cycle(scans), 0 if settings.memory else len(marks) - 1, len(marks)):
+            expected = reference(points)
+        figures["agreement_with_cpu"] = agreement(cloud, expected)
     return figures
 
 
@@ -104,7 +106,7 @@ def node(settings: Settings, scans: list[np.ndarray], count: int = 60) -> Figure
     from lidar_sr_ros.experiments.drive import play
     from lidar_sr_ros.ros.probe import Probe
 
-    names = ("beams", "model", "mask", "device", "backend", "threads")
+    names = ("beams", "model", "mask", "device", "backend", "threads", "memory")
     began = time.monotonic()
     with Probe({name: getattr(settings, name) for name in names}) as probe:
         probe.until(lambda: "ready:" in probe.log(), 600)

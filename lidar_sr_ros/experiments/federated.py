@@ -1,0 +1,82 @@
+"""Table I and Figure 4 of the federated paper: centralised, federated, and each vehicle alone."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from matplotlib.figure import Figure
+
+from lidar_sr_ros.errors import SettingError
+from lidar_sr_ros.experiments.papers import UNIT, Figures, Scored, markdown, save
+from lidar_sr_ros.experiments.study import Study
+from lidar_sr_ros.federation import local, server
+from lidar_sr_ros.federation.plan import PAPER_FLEET, Garage, Plan
+from lidar_sr_ros.federation.vehicle import Vehicle
+from lidar_sr_ros.simulation.scenes import KINDS
+from lidar_sr_ros.training.batches import Batches
+from lidar_sr_ros.training.loop import train
+from lidar_sr_ros.training.run import begin, choose_device
+
+PUBLISHED = {"federated": 0.0357, "centralised": 0.0336, "alone": 0.0427}  # Gkillas et al., 2023
+_STEPS = 50
+
+
+def _by_itself(plan: Plan, fleet: list[Vehicle], scored: Scored) -> Figures:
+    """One run on those vehicles' scans, with as many steps as they take in the federation."""
+    recipe = replace(plan.recipe(), steps=plan.steps * plan.rounds * len(fleet))
+    scans, run = [scan for each in fleet for scan in each.simulated], begin(recipe)
+    train(run, Batches(recipe, scans, []), None, choose_device("auto"))
+    return scored.score(run.network())
+
+
+def _schemes(plan: Plan, fleet: list[Vehicle], scored: Scored) -> dict[str, Any]:
+    run, rounds = server.open_run(plan, None, ""), list[Figures]()
+    local.simulate(fleet, plan, run, lambda: rounds.append(scored.score(run.network())))
+    return {
+        "rounds": rounds,
+        "centralised": _by_itself(plan, fleet, scored),
+        "alone": {
+            k: _by_itself(plan, [each], scored) for k, each in zip(KINDS, fleet, strict=True)
+        },
+    }
+
+
+def reproduce(study: Study, folder: Path) -> None:
+    """From scratch, at x4, with five vehicles that each know one kind of simulated place."""
+    if study.data:
+        raise SettingError("this experiment trains on simulated scans alone: drop --data")
+    scored, names = Scored.of(study.score, 64), study.architectures or ("unet-small", "fast")
+    garage = Garage(clients=PAPER_FLEET["clients"], scans=study.scans // PAPER_FLEET["clients"])
+    plan = Plan(rounds=study.rounds, steps=study.steps or _STEPS, scales=(4,))
+    fleet = local.vehicles(garage, plan)
+    results = {name: _schemes(replace(plan, architecture=name), fleet, scored) for name in names}
+
+    plot, rows = Figure((4.5 * len(names), 3.6), layout="constrained"), []
+    for axes, name in zip(plot.subplots(1, len(names), squeeze=False)[0], names, strict=True):
+        rounds, central, alone = results[name].values()
+        axes.plot(
+            np.arange(len(rounds)) + 1, [r["mae"] / UNIT for r in rounds], "o-", label="federated"
+        )
+        axes.axhline(central["mae"] / UNIT, color="black", linestyle="--", label="centralised")
+        for index, each in enumerate(alone.values()):
+            label = None if index else "each vehicle alone"
+            axes.axhline(each["mae"] / UNIT, color="#c4161c", linestyle=":", label=label)
+        axes.set(title=name, xlabel="round", ylabel="L1 on real scans")
+        schemes = {"centralised": central, "federated": rounds[-1]}
+        schemes |= {"alone": scored.mean(list(alone.values()))}
+        for scheme, each in (schemes | {f"alone: {k}": v for k, v in alone.items()}).items():
+            theirs = f" ({PUBLISHED[scheme]})" if scheme in PUBLISHED else ""
+            cells = (
+                f"{each['mae'] / UNIT:.4f}{theirs}",
+                f"{each['recovered']:.1%}",
+                f"{each['ghosts']:.1%}",
+            )
+            rows.append([f"`{name}`", scheme, *cells])
+    axes.legend()
+    text = [
+        f"{len(fleet)} vehicles of {garage.scans} scans, {plan.rounds} rounds of {plan.steps} steps, "
+        f"scored on {len(scored)} scans. The paper's figures, for its U-Net, are in brackets.",
+        markdown([["Network", "Scheme", "L1", "Recovered", "Ghosts"], *rows]),
+    ]
+    save(folder, "federated", "\n\n".join(text), results, plot)

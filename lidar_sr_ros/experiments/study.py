@@ -1,0 +1,32 @@
+"""The options of `lidar-sr reproduce`."""
+
+from dataclasses import dataclass
+
+from lidar_sr_ros.errors import SettingError
+from lidar_sr_ros.options import Options, option
+
+COMPARED = ("sr-resnet", "usrnet", "unet", "fl-sr", "paper", "fast")
+
+
+@dataclass(frozen=True)
+class Study(Options):
+    """0 for a budget takes the experiment's own, which docs/papers.md states."""
+
+    score: tuple[str, ...] = option((), "Real recordings to score on, of 64 beams or more")
+    data: tuple[str, ...] = option((), "Other real recordings, to mix into training")
+    architectures: tuple[str, ...] = option(
+        (), "Networks, in place of the experiment's own", choices=(*COMPARED, "unet-small")
+    )
+    minutes: float = option(15.0, "`comparison`: each network's training", bounds=(0.001, 1e6))
+    steps: int = option(
+        0, "`sensitivity`: each run's steps; `federated`: a vehicle's in a round", bounds=(0, 10**9)
+    )
+    rounds: int = option(10, "`federated`: rounds", bounds=(1, 10**6))
+    scans: int = option(400, "Scans to simulate, for a run or a whole fleet", bounds=(5, 10**5))
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if not self.score:
+            raise SettingError("give --score: real recordings to score on")
+        if set(self.score) & set(self.data):
+            raise SettingError("a recording cannot be both in --data and in --score")
