@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from lidar_sr_ros.cli import export
 from lidar_sr_ros.cli.arguments import add_options, add_overwrite, check_new, given_options
-from lidar_sr_ros.training.recipe import PAPER_SCHEDULE, Recipe
+from lidar_sr_ros.training.recipe import FORMAT_1, PAPER_SCHEDULE, Recipe
 
 if TYPE_CHECKING:
     from lidar_sr_ros.training.checkpoint import Checkpoint
@@ -40,9 +40,12 @@ def _report(checkpoint: "Checkpoint") -> None:
     verdict, start = checkpoint.verdict, checkpoint.recipe.start
     if verdict["held_out"]:
         print(table(verdict))
+        if verdict["beams"] == [32]:
+            log.warning("32 beams can neither teach nor check the step from 16 beams to 64")
     elif checkpoint.recipe.data:
         log.warning(
-            "the result is unchecked: a check needs --holdout, and a recording of %d scans or more",
+            "the result is unchecked: that needs --holdout, and a recording of %d scans or more "
+            "with 32, 64, 128 or 256 beams",
             SHORTEST_SPLIT,
         )
     if "before" in verdict:
@@ -62,7 +65,10 @@ def run(args: argparse.Namespace) -> None:
     from lidar_sr_ros.training.run import run as train
 
     # A run stored in format 1 has the plain defaults, also where it tunes a model.
-    if path.exists() and (plain := Recipe(**given)) == Checkpoint.load(path).recipe:
+    if (
+        path.exists()
+        and (plain := Recipe.from_mapping(FORMAT_1 | given)) == Checkpoint.load(path).recipe
+    ):
         recipe = plain
     checkpoint = train(recipe, path, args.device)
     export.write(checkpoint, args.out)

@@ -39,6 +39,8 @@ def _task(figures: dict[str, Any]) -> str:
         f"{len(figures['scans'])} scans were thinned from {restored} beams to {kept}, upsampled, "
     )
     done += "and compared with the beams withheld."
+    for cause, count in figures["without_memory"].items():
+        done += f" For {count} of them the memory could not be used: {cause}."
     if figures["real_task"]:
         return done
     return (

@@ -1,5 +1,6 @@
 """Recordings through every method, one scan at a time."""
 
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass
 from pathlib import Path
@@ -94,6 +95,7 @@ def evaluate(paths: list[Path], plan: Plan, export: Path | None = None) -> Evalu
     detected = _detected(plan) if plan.boxes else None
     methods, sources = variants.methods(plan), [Source(p, plan.topic, plan.metadata) for p in paths]
     scores, shapes = _Scores(list(methods)), set[tuple[int, int]]()
+    forgotten = Counter[str]()
     drives = [odometry.Paths(path.name) for path in paths]
     for index, source in enumerate(sources):
         for taken, task, predictions in _predicted(source, plan, methods):
@@ -105,6 +107,8 @@ def evaluate(paths: list[Path], plan: Plan, export: Path | None = None) -> Evalu
             made = {k: v.masked(plan.threshold, plan.mc_threshold) for k, v in predictions.items()}
             clouds = {k: task.cloud(v) for k, v in made.items()} | {UNTOUCHED: task.cloud(None)}
             main = predictions[scores.main]
+            if (memory := methods[scores.main].memory) and memory.problem:
+                forgotten[memory.problem] += 1
             scores.add(index, taken.name, task, clouds, main)
             if plan.odometry:
                 drives[index].add(clouds | {ORIGINAL: task.truth})
@@ -143,6 +147,7 @@ def evaluate(paths: list[Path], plan: Plan, export: Path | None = None) -> Evalu
         "odometry": odometry.summary(drives) if plan.odometry else None,
         "detection": detected,
         "scans": scores.scans,
+        "without_memory": dict(forgotten),
         "skipped": skipped,
     }
     return Evaluation(report, first, worst)

@@ -1,6 +1,7 @@
 """The options of `lidar-sr reproduce`."""
 
 from dataclasses import dataclass
+from pathlib import Path
 
 from lidar_sr_ros.errors import SettingError
 from lidar_sr_ros.options import Options, option
@@ -28,5 +29,8 @@ class Study(Options):
         super().__post_init__()
         if not self.score:
             raise SettingError("give --score: real recordings to score on")
-        if set(self.score) & set(self.data):
+        scored, taught = (
+            [Path(n).expanduser().resolve() for n in each] for each in (self.score, self.data)
+        )
+        if any(a.is_relative_to(b) or b.is_relative_to(a) for a in scored for b in taught):
             raise SettingError("a recording cannot be both in --data and in --score")

@@ -4,6 +4,7 @@ import logging
 import time
 from collections.abc import Callable
 from dataclasses import asdict, replace
+from itertools import compress
 from pathlib import Path
 from typing import Any
 
@@ -15,8 +16,7 @@ from flwr.serverapp.strategy.strategy_utils import aggregate_arrayrecords
 
 from lidar_sr_ros.errors import FleetError, SettingError
 from lidar_sr_ros.federation.plan import Plan
-from lidar_sr_ros.federation.vehicle import COUNT
-from lidar_sr_ros.inference.model import Model
+from lidar_sr_ros.federation.vehicle import BY_SCALE, COUNT
 from lidar_sr_ros.networks import ARCHITECTURES
 from lidar_sr_ros.training.checkpoint import Checkpoint
 from lidar_sr_ros.training.loop import SCHEDULES
@@ -39,6 +39,8 @@ def open_run(plan: Plan, path: Path | None, command: str) -> Checkpoint:
             f"{path} is from `{run.made_by()}`: "
             "repeat those options to resume it, or choose another --out"
         )
+    if run.step >= plan.rounds:
+        log.warning("%s is finished, and is used as it is: delete it to train again", path)
     return run
 
 
@@ -47,11 +49,13 @@ def flaw(reply: Message, weights: dict[str, torch.Tensor]) -> str:
     if reply.has_error():
         return f"it failed: {reply.error.reason!r:.200}"
     try:
-        count = reply.content.metric_records["metrics"][COUNT]
+        count, by_scale = (reply.content.metric_records["metrics"][k] for k in (COUNT, BY_SCALE))
         arrays = {k: v.numpy() for k, v in reply.content.array_records["arrays"].items()}
     except (KeyError, TypeError, ValueError, EOFError):
         return "its answer is malformed"
-    if len(reply.content) != 2 or not (isinstance(count, int) and 0 < count <= _MOST_SCANS):
+    if len(reply.content) != 2 or not isinstance(by_scale, list):
+        return "its answer is malformed"
+    if not (isinstance(count, int) and 0 < count <= _MOST_SCANS):
         return "its count of scans is impossible"
     forms = {name: (each.shape, each.numpy().dtype) for name, each in weights.items()}
     if {name: (each.shape, each.dtype) for name, each in arrays.items()} != forms:
@@ -83,12 +87,15 @@ def _round(grid: Grid, plan: Plan, run: Checkpoint, timeout: float) -> list[Reco
         )
         for node in nodes
     ]
-    sound = []
+    sound, silent = [], len(nodes)
     for reply in grid.send_and_receive(orders, timeout=timeout):
+        silent -= 1
         if problem := flaw(reply, run.weights):
             log.warning("left out a vehicle: %s", problem)
         else:
             sound.append(reply.content)
+    if silent:
+        log.warning("%d vehicles did not answer within the timeout of %g s", silent, timeout)
     log.info("round %d of %d: %d of %d vehicles", run.step + 1, plan.rounds, len(sound), len(nodes))
     return sound
 
@@ -103,21 +110,20 @@ def federate(
         empty = 0 if answers else empty + 1
         if empty == _EMPTY_ROUNDS:
             raise FleetError(
-                f"no vehicle gave a sound answer in {empty} tries: see their logs, or raise --timeout"
+                f"no vehicle gave a sound answer in {empty} tries: see what they logged"
             )
         if answers:
             mean = aggregate_arrayrecords(answers, COUNT).to_torch_state_dict()
             run.weights = {name: mean[name].to(each.dtype) for name, each in run.weights.items()}
             run.step, run.seconds = run.step + 1, run.seconds + time.monotonic() - began
-            run.scales, run.sources = (
-                sorted(plan.scales),
-                f"a fleet, last of {len(answers)} vehicles",
-            )
+            counts: list[Any] = [each.metric_records["metrics"][BY_SCALE] for each in answers]
+            taught = (scale for each in counts for scale in compress(plan.scales, each))
+            run.scales = sorted({*run.scales, *taught})
+            run.sources = f"a fleet, last of {len(answers)} vehicles"
             after_round()
 
 
 def finish(run: Checkpoint, path: Path) -> None:
-    """The server has no real scans: keep the starting model's calibration, or use simulated ones."""
-    known = Model.load(run.recipe.start).card.calibration if run.recipe.start else []
-    run.verdict = {"held_out": 0, "calibration": known} if known else check(run, Recorded())
+    """Calibrate, as far as a server without real scans can, and save."""
+    run.verdict = check(run, Recorded())
     run.save(path)

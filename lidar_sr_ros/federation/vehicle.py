@@ -1,14 +1,16 @@
-"""One vehicle's part of a round. Nothing leaves it but weights, and the number of its scans."""
+"""One vehicle's part of a round. Nothing leaves it but weights, and counts of its scans."""
 
 import logging
 import math
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 import torch
 from flwr.app import ArrayRecord, Context, Error, Message, MetricRecord, RecordDict
 from flwr.clientapp import ClientApp
 
+from lidar_sr_ros.errors import one_line
 from lidar_sr_ros.federation.plan import Plan
 from lidar_sr_ros.networks import ARCHITECTURES
 from lidar_sr_ros.training.batches import Batches
@@ -21,7 +23,7 @@ from lidar_sr_ros.training.run import choose_device
 from lidar_sr_ros.training.synthetic import simulate
 
 log = logging.getLogger(__name__)
-COUNT = "num-examples"
+COUNT, BY_SCALE = "num-examples", "scans-by-scale"
 FAILED = "training failed; the vehicle's own log has the cause"
 
 
@@ -41,6 +43,12 @@ class Vehicle:
     def count(self) -> int:
         """Its weight in the average."""
         return sum(map(len, self.recorded)) or len(self.simulated)
+
+    def counts(self, scales: tuple[int, ...]) -> dict[str, Any]:
+        """That weight, and how many of its scans can teach each scale."""
+        scans = [scan for pool in (self.simulated, *self.recorded) for scan in pool]
+        teaching = [sum(scan.teaches(scale) for scan in scans) for scale in scales]
+        return {COUNT: self.count(), BY_SCALE: teaching}
 
     def save(self, path: Path) -> None:
         """For the process that Flower starts for each round."""
@@ -83,10 +91,12 @@ def client_app(vehicle: Vehicle) -> ClientApp:
             start = message.content.array_records["arrays"].to_torch_state_dict()
             log.info("training for a round")
             weights = ArrayRecord(vehicle.learn(plan, dict(start)))
-        except Exception:  # Flower would send the server its text, which may name files
-            log.exception("training failed")
+        except Exception as error:  # noqa: BLE001  Flower would send the server its text, which may name files
+            log.error("training failed: %s", one_line(error))
             return Message(Error(0, FAILED), reply_to=message)
-        reply = RecordDict({"arrays": weights, "metrics": MetricRecord({COUNT: vehicle.count()})})
+        reply = RecordDict(
+            {"arrays": weights, "metrics": MetricRecord(vehicle.counts(plan.scales))}
+        )
         return Message(reply, reply_to=message)
 
     return app

@@ -6,7 +6,7 @@ well the earlier points fit: whether the poses are good, and whether a thing has
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import pad, softsign
+from torch.nn.functional import softsign
 
 from lidar_sr_ros.memory.recall import PLANES
 from lidar_sr_ros.networks.base import Network, Outputs
@@ -78,8 +78,8 @@ class Memory(Network):
         apart = (upper - lower) * both
         features += [between * 60, apart * 60, (apart * 10).abs(), (between * 30).abs()]
 
-        down = pad(own[:, 1:] - own[:, :-1], (0, 0, 0, 1))
-        across = pad(own[..., 1:] - own[..., :-1], (0, 1))
+        down = torch.cat([own[:, 1:], own[:, -1:]], 1) - own
+        across = torch.cat([own[..., 1:], own[..., -1:]], -1) - own
         zero = torch.zeros_like(own)
         features += [own * 0.5 - 1.3, there, returns * 4 - 2, score * 4 - 2, gone]
         features += [

@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Collection, Iterator
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -11,6 +12,8 @@ from tqdm import tqdm
 from lidar_sr_ros.cloud.codec import as_records
 from lidar_sr_ros.cloud.projection import Projector, Scan
 from lidar_sr_ros.errors import CloudError
+from lidar_sr_ros.recordings import cloud_files
+from lidar_sr_ros.recordings.events import Recording
 from lidar_sr_ros.recordings.source import open_recording
 
 log = logging.getLogger(__name__)
@@ -40,12 +43,20 @@ class Source:
     path: Path
     topic: str = ""
     metadata: str = ""
+    files: tuple[Path, ...] = ()  # the cloud files in `path` to read, if not all of them
     skipped: list[str] = field(default_factory=list)  # why each bad scan was left out
+
+    def _open(self) -> AbstractContextManager[Recording]:
+        if self.files:
+            return nullcontext(
+                Recording("npy", cloud_files.sweeps(list(self.files)), len(self.files))
+            )
+        return open_recording(self.path, self.topic, "", self.metadata, copy=False)
 
     @cached_property
     def total(self) -> int:
         """How many scans it holds."""
-        with open_recording(self.path, self.topic, "", self.metadata, copy=False) as recording:
+        with self._open() as recording:
             return recording.sweeps or sum(1 for _ in recording.scans())
 
     def skip(self, name: str, error: CloudError) -> None:
@@ -56,7 +67,7 @@ class Source:
     def take(self, chosen: Collection[int]) -> Iterator[Taken]:
         """The good scans among those with these indices."""
         projector, wanted = Projector(quiet=True), set(chosen)
-        with open_recording(self.path, self.topic, "", self.metadata, copy=False) as recording:
+        with self._open() as recording:
             sweeps = (each for each in enumerate(recording.scans()) if each[0] in wanted)
             for index, sweep in tqdm(sweeps, self.path.name, len(wanted), unit="scan"):
                 name = f"{self.path.name}, scan {sweep.name}"

@@ -57,8 +57,11 @@ def figures(predicted: list[Prediction], tasks: list[Task]) -> dict[str, float]:
 
 def table(verdict: dict[str, Any]) -> str:
     """Before and after, on the scans held out."""
-    title = f"On {verdict['held_out']} held-out scans"
-    lines = [f"{title:26}" + "".join(f"{name:>11}" for name in _COMPARED)]
+    beams = " or ".join(map(str, verdict["beams"]))
+    lines = [
+        f"On {verdict['held_out']} held-out scans, from 16 beams to {beams}:",
+        " " * 26 + "".join(f"{name:>11}" for name in _COMPARED),
+    ]
     for mask in verdict["after"]:
         for when in (each for each in ("before", "after") if each in verdict):
             cells = (form.format(verdict[when][mask][name]) for name, form in _COMPARED.items())

@@ -10,7 +10,7 @@ import torch
 from lidar_sr_ros.errors import ModelError
 from lidar_sr_ros.files import staged
 from lidar_sr_ros.networks import ARCHITECTURES, Network
-from lidar_sr_ros.training.recipe import Recipe
+from lidar_sr_ros.training.recipe import FORMAT_1, Recipe
 
 FORMAT_VERSION = 2  # format 1 lacks fields, and their defaults stand in
 
@@ -63,7 +63,7 @@ class Checkpoint:
             state = dict(torch.load(path, "cpu", weights_only=True))
             if (version := state.pop("format_version")) not in (1, FORMAT_VERSION):
                 raise ModelError(f"{path} has checkpoint format {version}: upgrade lidar_sr_ros")
-            return cls(Recipe(**state.pop("recipe")), **state)
+            return cls(Recipe(**FORMAT_1 | state.pop("recipe")), **state)
         except (
             pickle.UnpicklingError,
             OSError,

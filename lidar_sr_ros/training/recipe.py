@@ -21,6 +21,8 @@ PAPER_SCHEDULE: dict[str, Any] = {
     "adam": True,
     "scales": (4,),
 }
+# What a checkpoint of format 1 did, and does not say.
+FORMAT_1: dict[str, Any] = {"holdout": 0, "most_scans": 10**6}
 # A few simulated scans keep the scales that the recording cannot teach.
 TUNING: dict[str, Any] = {"scans": 96, "real_share": 0.9}
 

@@ -1,6 +1,7 @@
 """Real scans to learn from, and a separate stretch of each recording to check on."""
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -35,24 +36,25 @@ def split(total: int, holdout: float) -> tuple[range, range]:
     return range(first - min(math.ceil(total * _GAP_SHARE), _LONGEST_GAP)), range(first, total)
 
 
-def recordings(names: tuple[str, ...]) -> list[Path]:
-    """Each folder of range images below a named one counts as a recording."""
-    found = []
-    for path in (Path(name).expanduser() for name in names):
-        found += sorted({each.parent for each in path.rglob("*.npz")}) or [path]
-    return found
-
-
-def _images(path: Path) -> list[Path]:
+def _images(path: Path) -> tuple[Path, ...]:
     files = cloud_files.in_folder(path) if path.is_dir() else [path]
-    return [each for each in files if each.suffix == ".npz"]
+    return tuple(each for each in files if each.suffix == ".npz" and each.is_file())
+
+
+def _sources(recipe: Recipe) -> Iterator[Source]:
+    """Each folder of range images in or below a named one counts, unless that is another recording."""
+    for path in (Path(name).expanduser() for name in recipe.data):
+        own = path.is_dir() and (cloud_files.in_folder(path) or (path / "metadata.yaml").exists())
+        below = [] if own and not _images(path) else path.rglob("*.npz")
+        for each in sorted({image.parent for image in below}) or [path]:
+            yield Source(each, recipe.topic, recipe.metadata, _images(each))
 
 
 def _load(source: Source, recipe: Recipe, share: float, into: Recorded) -> None:
     taught, held = split(source.total, recipe.holdout)
     learn = set(spread(taught, math.ceil(recipe.most_scans * share)))
     check = set(spread(held or taught, math.ceil(_MOST_CHECKED * share)))
-    scans, images = [], _images(source.path)
+    scans, images = [], source.files
     for taken in source.take(learn | check):
         ranges, altitude = taken.scan.range, taken.scan.grid.rays.beams.altitude
         if len(ranges) < 2 * INPUT_BEAMS:
@@ -77,7 +79,7 @@ def _load(source: Source, recipe: Recipe, share: float, into: Recorded) -> None:
 
 def load(recipe: Recipe) -> Recorded:
     """Read the recipe's recordings, one scan at a time."""
-    recorded, paths = Recorded(), recordings(recipe.data)
-    for path in paths:
-        _load(Source(path, recipe.topic, recipe.metadata), recipe, 1 / len(paths), recorded)
+    recorded, sources = Recorded(), list(_sources(recipe))
+    for source in sources:
+        _load(source, recipe, 1 / len(sources), recorded)
     return recorded

@@ -46,16 +46,23 @@ def choose_device(device: str) -> str:
 
 
 def check(checkpoint: Checkpoint, recorded: Recorded) -> dict[str, Any]:
-    """The calibration, from scans mixed as in training; and figures on those held out."""
+    """Figures on the scans held out; and the calibration, from scans mixed as in training.
+
+    Without real scans for that, a starting model's calibration stays.
+    """
     recipe, network, held = checkpoint.recipe, checkpoint.network(), recorded.held_out
-    verdict: dict[str, Any] = {"held_out": len(held)}
+    verdict: dict[str, Any] = {"held_out": len(held), "beams": sorted({len(t.truth) for t in held})}
     masks = ["confidence", "none"] if recipe.architecture == "fast" else ["none"]
     if "confidence" in masks:
-        real = held + recorded.seen
+        # Twice the beams is an easier task than any that a 16-beam sensor sets.
+        real = [task for task in held + recorded.seen if task.dense.scale > 2]
         wanted = round(_CALIBRATION_SCANS * (1 - recipe.real_share * bool(real)))
         tasks = real + simulated_tasks(min(wanted, recipe.scans), recipe.seed + 2**31)
         predicted = checking.predictions(network, tasks, masked=True)
-        verdict["calibration"] = checking.calibration(predicted, tasks)
+        known = Model.load(recipe.start).card.calibration if recipe.start else []
+        verdict["calibration"] = (
+            checking.calibration(predicted, tasks) if real or (tasks and not known) else known
+        )
     if held:
         before = {"before": restore(Model.load(recipe.start))} if recipe.start else {}
         for when, each in (before | {"after": network}).items():
@@ -78,6 +85,7 @@ def run(recipe: Recipe, path: Path, device: str = "auto") -> Checkpoint:
             "repeat those options to resume it, or choose another --out"
         )
     if checkpoint.progress() >= 1 and checkpoint.verdict:
+        log.warning("%s is finished, and is used as it is: delete it to train again", path)
         return checkpoint
     recorded = load(recipe)
     if checkpoint.progress() < 1:

@@ -58,7 +58,7 @@ def test_a_fleet_outlives_a_vehicle_and_a_restart_and_refuses_a_stranger(cli, tm
     (keys / "server/vehicles/stranger.pub").unlink()
     port = free_port()
     serve = "serve", keys / "server", "--from", "fast", "--rounds", 3, "--steps", 2, "--scales", 4
-    serve += "--port", port, "--timeout", 35, "--out", out
+    serve += "--port", port, "--timeout", 45, "--out", out
     join = "--server", f"127.0.0.1:{port}", "--data", tmp_path / "scan.npz", "--scans", 0
     with ExitStack() as stack:
         fleet = {

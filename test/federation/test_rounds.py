@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from support import generated, scan
@@ -12,7 +14,7 @@ from lidar_sr_ros.errors import FleetError, SettingError
 from lidar_sr_ros.federation import server
 from lidar_sr_ros.federation.local import LocalGrid, vehicles
 from lidar_sr_ros.federation.plan import Garage, Plan
-from lidar_sr_ros.federation.vehicle import COUNT, FAILED, Vehicle, client_app
+from lidar_sr_ros.federation.vehicle import BY_SCALE, COUNT, FAILED, Vehicle, client_app
 from lidar_sr_ros.inference.model import Model
 from lidar_sr_ros.training.data import DenseScan
 from lidar_sr_ros.training.recipe import ARCHITECTURES
@@ -29,7 +31,10 @@ def answering(change, count=1):
     @app.train()
     def answer(message, context):
         weights = change(message.content["arrays"].to_torch_state_dict())
-        content = {"arrays": ArrayRecord(weights), "metrics": MetricRecord({COUNT: count})}
+        content = {
+            "arrays": ArrayRecord(weights),
+            "metrics": MetricRecord({COUNT: count, BY_SCALE: [1]}),
+        }
         return Message(RecordDict(content), reply_to=message)
 
     return app
@@ -68,7 +73,7 @@ def test_an_unsound_answer_does_not_spoil_the_round(bad):
         alphas_gain(bad)
 
 
-def test_only_weights_and_a_count_leave_a_vehicle():
+def test_only_weights_and_counts_leave_a_vehicle():
     class Tapped(LocalGrid):
         def send_and_receive(self, messages, **options):
             replies.extend(super().send_and_receive(messages, **options))
@@ -77,10 +82,11 @@ def test_only_weights_and_a_count_leave_a_vehicle():
     replies, run = [], server.open_run(PLAN, None, "")
     before = {name: each.clone() for name, each in run.weights.items()}
     grid = Tapped([client_app(Vehicle([], [[STREET] * 7])), client_app(Vehicle([], []))])
-    server.federate(grid, PLAN, run, 60, lambda: None)
+    server.federate(grid, replace(PLAN, scales=(4, 8)), run, 60, lambda: None)
     sound, failed = replies
+    assert run.scales == [4]
     assert set(sound.content) == {"arrays", "metrics"}
-    assert dict(sound.content["metrics"]) == {COUNT: 7}
+    assert dict(sound.content["metrics"]) == {COUNT: 7, BY_SCALE: [7, 0]}
     sent = sound.content["arrays"].to_torch_state_dict()
     assert {k: v.shape for k, v in sent.items()} == {k: v.shape for k, v in before.items()}
     assert 0 < max((sent[k] - before[k]).abs().max() for k in sent) < 0.1

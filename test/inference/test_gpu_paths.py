@@ -35,6 +35,9 @@ ON_BOTH_PROVIDERS = {
 
 def feed_for(model, width=64, turn=0):
     card, ranges = model.card, np.roll(scan(width=width)["range"] / np.float32(1000), turn, 1)
+    if card.architecture == "memory":  # three planes from one scan, and nine from earlier ones
+        factors = [1, 0.01, 0.01, *[1.01, 1e-4, 1e-4, 0.1] * 2, 0]
+        ranges = np.concatenate([ranges.repeat(4, 0) * factor for factor in factors])
     feed = {
         "measured": np.pad(ranges, [(0, 0), (card.halo,) * 2], "wrap")[None].astype(np.float32),
         "altitude": np.radians(np.linspace(16.6, -16.58, 64, dtype=np.float32)).reshape(1, 16, 4),
@@ -61,6 +64,7 @@ def test_back_ends_agree_as_scans_widths_and_masks_change(name, make):
     cases = [(64, 0, False), (64, 9, True), (64, 20, True), (600, 0, False)]
     for width, turn, sampled in cases[: 2 if name == "paper" else 4]:
         feed, keep = feed_for(model, width, turn)
+        sampled &= model.card.dropout > 0
         got, expected = (each.run(feed, keep if sampled else None) for each in (ours, reference))
         assert got.keys() == expected.keys()
         for key in expected:

@@ -6,7 +6,7 @@ from support import TABLES, cast, directions
 
 torch = pytest.importorskip("torch")
 from lidar_sr_ros.inference.operators import operators as without_torch
-from lidar_sr_ros.networks import Fast, Paper
+from lidar_sr_ros.networks import Fast, Memory, Paper
 from lidar_sr_ros.networks.candidates import Gaps
 from lidar_sr_ros.networks.fractional import gradient_matrix, operators
 
@@ -72,6 +72,7 @@ def test_fasts_short_form_is_the_same_data_step():
 
 
 def test_paper_has_the_published_size_and_normalised_layers():
+    torch.manual_seed(0)
     network = Paper()
     assert sum(each.numel() for each in network.parameters()) == 111_744 + 2
     for layer in network.denoiser.layers:
@@ -92,11 +93,11 @@ def test_every_weight_learns_and_dropout_acts_only_in_training(architecture):
     assert torch.equal(*(network.eval()(ranges, altitude)["range"] for _ in range(2)))
 
 
-@pytest.mark.parametrize("architecture", [Fast, Paper])
+@pytest.mark.parametrize("architecture", [Fast, Paper, Memory])
 def test_no_output_sees_beyond_the_halo(architecture):
     (ranges, altitude), network = inputs(beams=4), architecture().eval()
     ranges[:, :, ::3] = 0
-    ranges.requires_grad_()
+    ranges = network.example(ranges, 4).requires_grad_()
     sum(each[..., 39:42].sum() for each in network(ranges, altitude).values()).backward()
     assert (ranges.grad.abs().sum((0, 1)).nonzero() - 40).abs().max() <= network.halo + 1
 

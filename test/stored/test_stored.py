@@ -4,6 +4,7 @@ from dataclasses import replace
 from pathlib import Path
 
 import pytest
+from driving import START, TICK, WITH_ODOMETRY, dense_scan, vehicle_pose
 from support import generated, scan
 
 from lidar_sr_ros import Upsampler
@@ -12,11 +13,26 @@ HERE = Path(__file__).parent
 
 
 @pytest.mark.parametrize("backend", ["onnxruntime", "torch"])
-@pytest.mark.parametrize("path", sorted(HERE.glob("*.onnx")), ids=lambda path: path.name)
-def test_a_stored_model_runs(path, backend):
+@pytest.mark.parametrize(
+    ("version", "points", "confidence"), [(1, 20788, 0.9947), (2, 20700, 0.9559)]
+)
+def test_a_stored_model_gives_the_same_cloud(version, points, confidence, backend):
     pytest.importorskip(backend)
-    cloud = Upsampler(model=path, backend=backend, device="cpu", threshold=0.5)(scan())
-    assert generated(cloud).sum() == pytest.approx(20788, rel=0.002)
+    cloud = Upsampler(model=HERE / f"format_{version}.onnx", backend=backend, device="cpu")(scan())
+    new = cloud["confidence"][generated(cloud)]
+    assert (len(new), new.mean()) == pytest.approx((points, confidence), rel=0.002)
+
+
+@pytest.mark.parametrize("backend", ["onnxruntime", "torch"])
+def test_a_stored_memory_network_gives_the_same_cloud(backend):
+    pytest.importorskip(backend)
+    models = {"model": HERE / "format_2.onnx", "memory_model": HERE / "format_2_memory.onnx"}
+    upsampler = Upsampler(backend=backend, device="cpu", **models, **WITH_ODOMETRY)
+    for index in range(4):
+        for seconds in (index / 10, index / 10 + 0.09):
+            upsampler.add_pose(*vehicle_pose(seconds))
+        (cloud,) = upsampler.process(dense_scan(index)[::4], START + index * TICK).values()
+    assert generated(cloud.points).sum() == pytest.approx(18458, abs=10)
 
 
 @pytest.mark.parametrize("path", sorted(HERE.glob("*.ckpt")), ids=lambda path: path.name)

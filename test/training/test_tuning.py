@@ -1,12 +1,16 @@
+import shlex
+
 import numpy as np
 import pytest
 from driving import dense_scan
 from hypothesis import given
 from hypothesis import strategies as st
+from numpy.lib.recfunctions import repack_fields
 
 pytest.importorskip("torch")
 from lidar_sr_ros.cli import parser
 from lidar_sr_ros.cli.arguments import given_options
+from lidar_sr_ros.errors import RecordingError
 from lidar_sr_ros.experiments.drive import write_drive
 from lidar_sr_ros.inference.calibration import calibrated
 from lidar_sr_ros.inference.model import Model
@@ -14,6 +18,7 @@ from lidar_sr_ros.networks.stored import restore
 from lidar_sr_ros.training import checking
 from lidar_sr_ros.training.recipe import PAPER_SCHEDULE, Recipe
 from lidar_sr_ros.training.recorded import load, split
+from lidar_sr_ros.training.run import run
 from lidar_sr_ros.training.synthetic import simulated_tasks
 
 
@@ -76,9 +81,29 @@ def test_a_calibration_holds_on_other_scans():
     "given", [PAPER_SCHEDULE, {"start": "paper", "data": ("a b",), "scans": 800}]
 )
 def test_the_recorded_command_asks_for_the_same_recipe(given):
-    import shlex
-
     recipe = Recipe.asked(given)
     args = parser().parse_args(shlex.split(recipe.command())[1:])
     assert Recipe.asked(given_options(args, Recipe)) == recipe
     assert recipe.architecture == "paper"
+
+
+def test_other_files_beside_a_recording_do_not_replace_or_spoil_it(tmp_path):
+    dense, images, clouds = dense_scan(0), tmp_path / "images", tmp_path / "clouds"
+    (clouds / "calibration").mkdir(parents=True)
+    images.mkdir()
+    np.savez(images / "0.npz", range_mm=dense["range"], altitude_deg=np.linspace(16, -16, 64))
+    np.save(images / "poses.npy", np.eye(4))
+    np.save(clouds / "0.npy", repack_fields(dense))
+    np.savez(clouds / "calibration/mount.npz", pose=np.eye(4))
+    recorded = load(Recipe(data=(str(images), str(clouds))))
+    assert [[scan.range.shape for scan in each] for each in recorded.scans] == [[(64, 512)]] * 2
+
+
+def test_few_beams_are_refused_or_leave_the_calibration_alone(tmp_path):
+    for beams in (16, 32):
+        write_drive(tmp_path / str(beams), [dense_scan(0)[:: 64 // beams]])
+    with pytest.raises(RecordingError, match="has 16 beams"):
+        load(Recipe(data=(str(tmp_path / "16"),)))
+    recipe = Recipe(start="fast", data=(str(tmp_path / "32"),), scans=0, steps=1)
+    verdict = run(recipe, tmp_path / "my.ckpt").verdict
+    assert verdict["calibration"] == Model.load("fast").card.calibration
