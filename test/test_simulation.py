@@ -3,10 +3,12 @@ import pytest
 from support import TABLES, cast
 
 pytest.importorskip("embreex")
-from lidar_sr_ros.simulation.drive import World
-from lidar_sr_ros.simulation.lidar import Lidar, RayCaster
+from lidar_sr_ros.simulation import objects
+from lidar_sr_ros.simulation.drive import Motion, World
+from lidar_sr_ros.simulation.lidar import Lidar, RayCaster, scan
 from lidar_sr_ros.simulation.mesh import BOX, Material, Mesh
 from lidar_sr_ros.simulation.scenes import KINDS
+from lidar_sr_ros.simulation.traffic import Traffic
 
 LIDAR = Lidar(np.radians(TABLES["VLP-32C"]), 256)
 
@@ -17,13 +19,18 @@ def room(*more):
     mesh.add(BOX, (8, 0, 1), (2, 6, 6), Material(1))
     for part in more:
         mesh.add(BOX, *part)
-    return RayCaster(mesh)
+    return [RayCaster(mesh)]
+
+
+def ranges_in(casters, lidar):
+    poses = np.tile(np.eye(4), (lidar.columns, 1, 1))
+    return scan(casters, lidar, poses, np.random.default_rng(0))[0]
 
 
 def test_ranges_match_closed_form_geometry_through_clear_glass():
     lidar = Lidar(LIDAR.altitude, 256, noise=0, dropout=0, reach=1e4)
     pane = (4, 0, 3), (0.001, 9, 9), Material(1, transparency=1)
-    ranges, _ = room(pane).scan(lidar, np.eye(4), np.random.default_rng(0))
+    ranges = ranges_in(room(pane), lidar)
     expected = cast(lidar.directions().astype(float), [((7, -3, -2), (9, 3, 4))])
     np.testing.assert_allclose(
         ranges[np.isfinite(expected)], expected[np.isfinite(expected)], atol=1e-3
@@ -33,9 +40,7 @@ def test_ranges_match_closed_form_geometry_through_clear_glass():
 
 def test_noise_and_dropouts_are_as_set():
     def floor(**settings):
-        return room().scan(
-            Lidar(LIDAR.altitude[-4:], 2048, **settings), np.eye(4), np.random.default_rng(0)
-        )[0]
+        return ranges_in(room(), Lidar(LIDAR.altitude[-4:], 2048, **settings))
 
     noisy, exact = floor(noise=0.02, dropout=0.2), floor(noise=0, dropout=0)
     assert (noisy == 0).mean() == pytest.approx(0.2, abs=0.02)
@@ -49,3 +54,35 @@ def test_a_drive_moves_and_follows_its_seed(kind):
     assert not np.array_equal(first[1].range, other[1].range)
     assert first[1].pose[0, 3] - first[0].pose[0, 3] == pytest.approx(0.5)
     assert (first[0].range > 0).mean() > 0.2
+
+
+def test_mixed_pixels_lie_between_two_surfaces_and_only_at_their_edge():
+    scene = room(((6.4, 0, 1), (0.1, 1, 6), Material(1)))
+    clean, mixed = (
+        ranges_in(scene, Lidar(LIDAR.altitude[4:20], 512, noise=0, dropout=0, mixing=share))[
+            :, 230:282
+        ]
+        for share in (0, 1)
+    )
+    assert len(set(np.nonzero(clean != mixed)[1])) == 4
+    assert ((mixed > 6.45) & (mixed < 6.95)).any()
+    assert not ((clean > 6.45) & (clean < 6.95)).any()
+
+
+def test_each_column_of_a_sweep_is_cast_from_its_own_pose():
+    world, lidar = World("indoors", 1), Lidar(LIDAR.altitude, 64, 1, noise=0, dropout=0)
+    swept = world.sweep(lidar, Motion(10, speed=16)).range
+    for column in (0, 32):
+        still = world.scan(lidar, 10 + 1.6 * column / 64).range
+        assert np.median(np.abs(swept - still)[:, column]) < 0.01
+    assert np.median(np.abs(swept - world.scan(lidar, 10).range)[:, 32]) > 0.3
+
+
+def test_traffic_moves():
+    world = World("country", 1)
+    traffic = Traffic(world.terrain, np.random.default_rng(0))
+    traffic.add(objects.truck, (20, 0), 0, 10)
+    ahead = [world.sweep(LIDAR, Motion(), index, traffic).range[:, 126:130] for index in (0, 3)]
+    assert np.median((ahead[1] - ahead[0])[np.abs(ahead[1] - ahead[0]) > 1]) == pytest.approx(
+        3, abs=0.2
+    )
