@@ -4,6 +4,7 @@ from pathlib import Path
 
 import numpy as np
 from matplotlib.figure import Figure
+from scipy.ndimage import median_filter
 
 from lidar_sr_ros.experiments.papers import UNIT, Figures, Scored, markdown, save
 from lidar_sr_ros.experiments.study import COMPARED, Study
@@ -84,7 +85,8 @@ def reproduce(study: Study, folder: Path) -> None:
         weights = sum(each.numel() for each in network.parameters())
         budgets.append([f"`{name}`", f"{weights / 1e6:.3f}M", f"{trained.step:,}"])
         seconds, error = np.reshape(trained.curve, (-1, 2)).T
-        axes.plot(seconds / 60, error / UNIT, ".-", label=name)
+        # A few crops say little, so each point is a median with its neighbours.
+        axes.plot(seconds / 60, median_filter(error, 7, mode="mirror") / UNIT, label=name)
     axes.set(xlabel="minutes of training", ylabel="L1 of the new rows, on the training crops")
     axes.legend()
     rows = [_row(scale, name, each[scale]) for scale in scored for name, each in results.items()]

@@ -49,7 +49,9 @@ def _work() -> Path:
 
 def vehicle() -> ClientApp:
     """For one round."""
-    return client_app(Vehicle.load(_work() / SCANS))
+    scans = _work() / SCANS
+    log.info("training for a round")
+    return client_app(Vehicle.load(scans))
 
 
 def server() -> ServerApp:

@@ -89,7 +89,6 @@ def client_app(vehicle: Vehicle) -> ClientApp:
         try:
             plan = Plan.from_mapping(dict(message.content.config_records["config"]))
             start = message.content.array_records["arrays"].to_torch_state_dict()
-            log.info("training for a round")
             weights = ArrayRecord(vehicle.learn(plan, dict(start)))
         except Exception as error:  # noqa: BLE001  Flower would send the server its text, which may name files
             log.error("training failed: %s", one_line(error))
