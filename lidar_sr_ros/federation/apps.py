@@ -3,6 +3,7 @@
 import json
 import logging
 import os
+import threading
 import time
 from pathlib import Path
 
@@ -39,8 +40,16 @@ clientapp = "lidar_sr_vehicle:app"
 }
 
 
+def _end_with(parent: int) -> None:
+    """Flower's own watch on the parent can hang, calling a SuperLink that was killed with it."""
+    while os.getppid() == parent:
+        time.sleep(0.2)
+    os._exit(1)
+
+
 def _work() -> Path:
-    """The folder, in which the log then goes too."""
+    """Settle in this process, and give the folder, in which the log then goes too."""
+    threading.Thread(target=_end_with, args=(os.getppid(),), daemon=True).start()
     work, package = Path(os.environ[WORK]), logging.getLogger("lidar_sr_ros")
     package.addHandler(logging.FileHandler(work / NEWS))
     package.setLevel(logging.INFO)

@@ -5,7 +5,8 @@ import ssl
 import subprocess
 import sys
 import time
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -38,6 +39,15 @@ class Command:
             assert not ended, said
             assert time.monotonic() < deadline, said
             time.sleep(0.1)
+
+
+def naming(folder):
+    """The command lines of the processes that name a folder."""
+    lines = []
+    for path in Path("/proc").glob("[0-9]*/cmdline"):
+        with suppress(OSError):
+            lines.append(path.read_text(errors="replace"))
+    return [line for line in lines if str(folder) in line]
 
 
 def test_keys_are_private_and_never_replaced(cli, tmp_path):
@@ -91,6 +101,10 @@ def test_a_fleet_outlives_a_vehicle_and_a_restart_and_refuses_a_stranger(cli, tm
         (keys / "server/vehicles/c.pub").unlink()
         server = Command(stack, tmp_path / "second.log", *serve)
         said = server.until("fleet.onnx: 3 steps")
+    deadline = time.monotonic() + 30
+    while left := naming(keys):
+        assert time.monotonic() < deadline, left
+        time.sleep(0.2)
     assert "round 3 of 3" in said
     assert "round 2" not in said
     assert generated(Upsampler(model=out)(scan())).sum() > 10_000
