@@ -20,6 +20,7 @@ from lidar_sr_ros.inference.operators import operators
 from lidar_sr_ros.inference.predictor import dropout_factors
 from lidar_sr_ros.inference.pytorch import TorchBackend
 from lidar_sr_ros.networks import Network
+from lidar_sr_ros.networks.rivals import Rival
 from lidar_sr_ros.networks.stored import WEIGHT_PREFIX
 from lidar_sr_ros.training.batches import MAX_RANGE
 from lidar_sr_ros.training.checkpoint import Checkpoint
@@ -55,7 +56,9 @@ def _card(run: Checkpoint, network: Network, graph: onnx.GraphProto) -> Card:
 def disagreement(model: Model) -> float:
     """The largest difference between ONNX Runtime and PyTorch, relative to 1 + the value."""
     card, random, worst = model.card, np.random.default_rng(0), 0.0
-    ours, theirs = CpuBackend(model, 1), TorchBackend(model, "cpu")
+    theirs = TorchBackend(model, "cpu")
+    # Two strips also check the halo. A rival's result may depend on where its strip begins.
+    ours = CpuBackend(model, 1 if isinstance(theirs.network, Rival) else 2)
     for beams, scale, width in ((16, 4, 90), (32, 2, 33), (16, 16, 17)):
         size = 1, beams, width + 2 * card.halo
         walls = np.exp(random.uniform(0.5, 4, (1, beams // 2, 1))).repeat(2, 1)
