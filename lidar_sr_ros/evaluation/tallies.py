@@ -15,6 +15,11 @@ def _shares(part: np.ndarray, whole: np.ndarray) -> list[float | None]:
     return [float(a / b) if b else None for a, b in zip(part, whole, strict=True)]
 
 
+def mean_of(rows: list[dict[str, float]]) -> dict[str, float]:
+    """Each figure's mean."""
+    return {name: float(np.mean([row[name] for row in rows])) for name in rows[0]}
+
+
 class Tally:
     """One method's figures."""
 
@@ -42,11 +47,7 @@ class Tally:
 
     def summary(self) -> dict[str, Any]:
         """Means over each source's scans, then over the sources; and counts by distance."""
-        sources = list(self._by_source.values())
-        means = {
-            name: float(np.mean([np.mean([s[name] for s in each]) for each in sources]))
-            for name in sources[0][0]
-        }
+        means = mean_of([mean_of(scans) for scans in self._by_source.values()])
         wanted, right, new, ghosts, compared, error = self._counts
         by_distance = {
             "recovered": _shares(right, wanted),

@@ -6,6 +6,7 @@ import numpy as np
 from matplotlib.figure import Figure
 from scipy.ndimage import median_filter
 
+from lidar_sr_ros.evaluation.tallies import mean_of
 from lidar_sr_ros.experiments.papers import UNIT, Figures, Scored, markdown, save
 from lidar_sr_ros.experiments.study import COMPARED, Study
 from lidar_sr_ros.inference import classical
@@ -43,7 +44,7 @@ _SIMULATED_SCANS, _SIMULATED_SEED = 4, 2**31
 def _interpolated(method: str, scored: Scored) -> Figures:
     settings = Settings(model=method)
     predictor = Predictor(settings)
-    return scored.mean(
+    return mean_of(
         [
             checking.figures([predictor(t.ranges, t.dense.altitude, settings) for t in g], g)
             for g in scored.groups

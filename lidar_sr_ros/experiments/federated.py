@@ -8,6 +8,7 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from lidar_sr_ros.errors import SettingError
+from lidar_sr_ros.evaluation.tallies import mean_of
 from lidar_sr_ros.experiments.papers import UNIT, Figures, Scored, markdown, save
 from lidar_sr_ros.experiments.study import Study
 from lidar_sr_ros.federation import local, server
@@ -64,7 +65,7 @@ def reproduce(study: Study, folder: Path) -> None:
             axes.axhline(each["mae"] / UNIT, color="#c4161c", linestyle=":", label=label)
         axes.set(title=name, xlabel="round", ylabel="L1 on real scans")
         schemes = {"centralised": central, "federated": rounds[-1]}
-        schemes |= {"alone": scored.mean(list(alone.values()))}
+        schemes |= {"alone": mean_of(list(alone.values()))}
         for scheme, each in (schemes | {f"alone: {k}": v for k, v in alone.items()}).items():
             theirs = f" ({PUBLISHED[scheme]})" if scheme in PUBLISHED else ""
             cells = (

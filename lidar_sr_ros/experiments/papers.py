@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 from matplotlib.figure import Figure
 
 from lidar_sr_ros.errors import RecordingError
+from lidar_sr_ros.evaluation.tallies import mean_of
 from lidar_sr_ros.evaluation.withholding import Task, tasks_of
 from lidar_sr_ros.files import staged
 from lidar_sr_ros.networks import Network
@@ -40,15 +40,9 @@ class Scored:
     def __len__(self) -> int:
         return sum(map(len, self.groups))
 
-    def mean(self, each: list[Figures]) -> Figures:
-        """Over the recordings' own means."""
-        return {name: float(np.mean([group[name] for group in each])) for name in each[0]}
-
     def score(self, network: Network) -> Figures:
         """Without a mask."""
-        return self.mean(
-            [checking.figures(checking.predictions(network, g), g) for g in self.groups]
-        )
+        return mean_of([checking.figures(checking.predictions(network, g), g) for g in self.groups])
 
 
 def markdown(rows: list[list[str]]) -> str:

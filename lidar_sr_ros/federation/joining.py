@@ -9,7 +9,7 @@ from urllib.parse import urlsplit
 
 from lidar_sr_ros.errors import FleetError, SettingError
 from lidar_sr_ros.federation import keys
-from lidar_sr_ros.federation.processes import SCANS, child, free_port, workplace
+from lidar_sr_ros.federation.processes import SCANS, child, free_port, last_words, workplace
 from lidar_sr_ros.federation.vehicle import Vehicle
 from lidar_sr_ros.training.recipe import Recipe
 
@@ -85,4 +85,4 @@ def join(folder: Path, server: str, recipe: Recipe) -> None:
                 deadline = None
                 log.info("the server has gone")
             else:
-                raise FleetError(f"the SuperNode failed: {' '.join(output.split())[-400:]}")
+                raise FleetError(f"the SuperNode failed: {last_words(output)}")

@@ -12,10 +12,9 @@ from lidar_sr_ros.errors import SettingError
 from lidar_sr_ros.federation.plan import Garage, Plan
 from lidar_sr_ros.federation.server import federate
 from lidar_sr_ros.federation.vehicle import Vehicle, client_app
-from lidar_sr_ros.inference.model import MEMORY
 from lidar_sr_ros.simulation.scenes import KINDS
-from lidar_sr_ros.training import drives, synthetic
 from lidar_sr_ros.training.checkpoint import Checkpoint
+from lidar_sr_ros.training.drives import simulator_for
 from lidar_sr_ros.training.recipe import Recipe
 
 
@@ -53,7 +52,7 @@ def vehicles(garage: Garage, plan: Plan) -> list[Vehicle]:
         ]
     if not garage.scans:
         raise SettingError("there is nothing to learn from: give --scans or --data")
-    source = drives.simulate_drives if plan.architecture == MEMORY else synthetic.simulate
+    source = simulator_for(plan.architecture)
     kinds = list(KINDS)
     return [
         Vehicle(

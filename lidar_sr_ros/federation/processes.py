@@ -25,6 +25,11 @@ def free_port() -> int:
         return int(probe.getsockname()[1])
 
 
+def last_words(output: str) -> str:
+    """The end of a program's output, on one line."""
+    return " ".join(output.split())[-400:]
+
+
 def environment(work: Path) -> dict[str, str]:
     """Flower's programs find one another by name. Its own files go into `work`."""
     path = os.pathsep.join([sysconfig.get_path("scripts"), os.environ.get("PATH", "")])

@@ -14,14 +14,14 @@ from flwr.app import ArrayRecord, ConfigRecord, Message, MessageType, RecordDict
 from flwr.serverapp import Grid
 from flwr.serverapp.strategy.strategy_utils import aggregate_arrayrecords
 
-from lidar_sr_ros.errors import FleetError, SettingError
+from lidar_sr_ros.errors import FleetError
 from lidar_sr_ros.federation.plan import Plan
 from lidar_sr_ros.federation.vehicle import BY_SCALE, COUNT
 from lidar_sr_ros.networks import ARCHITECTURES
 from lidar_sr_ros.training.checkpoint import Checkpoint
 from lidar_sr_ros.training.loop import SCHEDULES
 from lidar_sr_ros.training.recorded import Recorded
-from lidar_sr_ros.training.run import begin, check
+from lidar_sr_ros.training.run import check, resume
 
 log = logging.getLogger(__name__)
 _LARGEST_WEIGHT, _MOST_SCANS = 1e6, 10**6
@@ -31,14 +31,7 @@ _TUNING_RATE = 0.5  # of the network's own
 
 def open_run(plan: Plan, path: Path | None, command: str) -> Checkpoint:
     """The run at `path`, if it was begun by the same `command`; else a new one."""
-    if not (path and path.exists()):
-        return replace(begin(plan.recipe()), command=command)
-    run = Checkpoint.load(path)
-    if run.command != command:
-        raise SettingError(
-            f"{path} is from `{run.made_by()}`: "
-            "repeat those options to resume it, or choose another --out"
-        )
+    run = resume(plan.recipe(), path, command)
     if run.step >= plan.rounds:
         log.warning("%s is finished, and is used as it is: delete it to train again", path)
     return run

@@ -13,15 +13,11 @@ from lidar_sr_ros.errors import FleetError, SettingError
 from lidar_sr_ros.federation import apps, keys
 from lidar_sr_ros.federation.gateway import gateway
 from lidar_sr_ros.federation.plan import Listener, Plan
-from lidar_sr_ros.federation.processes import ORDERS, child, free_port, workplace
+from lidar_sr_ros.federation.processes import ORDERS, child, free_port, last_words, workplace
 from lidar_sr_ros.training.checkpoint import Checkpoint
 
 log = logging.getLogger(__name__)
 _START_UP = 120.0  # seconds
-
-
-def _last_words(output: str) -> str:
-    return " ".join(output.split())[-400:]
 
 
 def _flwr(work: Path, *words: object, meanwhile: Callable[[], None] = lambda: None) -> None:
@@ -32,7 +28,7 @@ def _flwr(work: Path, *words: object, meanwhile: Callable[[], None] = lambda: No
                 time.sleep(0.1)
         output.seek(0)
         if process.returncode:
-            raise FleetError(f"flwr {words[0]} failed: {_last_words(output.read())}")
+            raise FleetError(f"flwr {words[0]} failed: {last_words(output.read())}")
 
 
 def _wait_for(port: int, superlink: "subprocess.Popen[str]", output: Path) -> None:
@@ -42,7 +38,7 @@ def _wait_for(port: int, superlink: "subprocess.Popen[str]", output: Path) -> No
             if not probe.connect_ex(("127.0.0.1", port)):
                 return
         time.sleep(0.2)
-    raise FleetError(f"the SuperLink did not start: {_last_words(output.read_text())}")
+    raise FleetError(f"the SuperLink did not start: {last_words(output.read_text())}")
 
 
 def serve(folder: Path, listener: Listener, plan: Plan, run: Checkpoint, path: Path) -> Checkpoint:
@@ -98,6 +94,6 @@ def serve(folder: Path, listener: Listener, plan: Plan, run: Checkpoint, path: P
         relay()
         run = Checkpoint.load(path)
         if run.step < plan.rounds:
-            cause = _last_words((work / "flwr.log").read_text())
+            cause = last_words((work / "flwr.log").read_text())
             raise FleetError(f"stopped after round {run.step}; the same command resumes ({cause})")
     return run

@@ -41,6 +41,12 @@ def batch_size(keep: np.ndarray, pixels: int) -> int:
     return max(size for size in range(1, min(most, len(keep)) + 1) if len(keep) % size == 0)
 
 
+def with_halo(image: np.ndarray, halo: int, *, closed: bool) -> np.ndarray:
+    """Columns on both sides: from its other end if the image is `closed`, else empty."""
+    edges = [(0, 0), (halo, halo)]
+    return np.pad(image, edges, "wrap") if closed else np.pad(image, edges)
+
+
 def pad_columns(feed: Arrays, halo: int, step: int = 512) -> tuple[Arrays, slice]:
     """For a GPU: round the width up, so that scans of varying width share one CUDA graph.
 

@@ -6,11 +6,11 @@ import numpy as np
 
 from lidar_sr_ros.errors import DeviceError, ModelError, SettingError
 from lidar_sr_ros.inference import classical, masks
-from lidar_sr_ros.inference.backend import Arrays, Backend
+from lidar_sr_ros.inference.backend import Arrays, Backend, with_halo
 from lidar_sr_ros.inference.devices import open_backend
 from lidar_sr_ros.inference.model import MEMORY, Card, Model
 from lidar_sr_ros.inference.operators import operators
-from lidar_sr_ros.memory.recall import PLANES, Recalled
+from lidar_sr_ros.memory.recall import STACKED_PLANES, Recalled
 from lidar_sr_ros.settings import Settings
 
 _TRIAL_SHAPE = 16, 1024
@@ -39,8 +39,7 @@ def _run(
     *,
     closed: bool = True,
 ) -> Arrays:
-    halo = [(0, 0), (card.halo, card.halo)]
-    padded = np.pad(image, halo, "wrap") if closed else np.pad(image, halo)
+    padded = with_halo(image, card.halo, closed=closed)
     feed = {"measured": padded[None], "altitude": altitude[None]}
     outputs = backend.run(feed | operators(card.alpha, card.beta, *altitude.shape), keep)
     if not all(np.isfinite(values).all() for values in outputs.values()):
@@ -110,7 +109,7 @@ class Predictor:
                 _run(backend, card, ranges, altitude, keep)
 
             if memory := self._memory_model:
-                planes = np.zeros(((3 + PLANES) * settings.beams, _TRIAL_SHAPE[1]), np.float32)
+                planes = np.zeros((STACKED_PLANES * settings.beams, _TRIAL_SHAPE[1]), np.float32)
                 self._memory_backend = open_backend(
                     memory, settings, lambda backend: _run(backend, memory.card, planes, altitude)
                 )

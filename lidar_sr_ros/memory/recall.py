@@ -12,6 +12,9 @@ from lidar_sr_ros.memory.motion import deskewed
 
 # For each slot: range, angle above the ray, angle beside it, and age in scans.
 PLANES = 9  # those of both slots, then how many points were seen through
+STACKED_PLANES = (
+    3 + PLANES
+)  # the network first reads one scan's range, chance of a return, and score
 _TABLE = 2**14
 _INDEX_BITS = 32
 _EMPTY = np.int64(2**62)

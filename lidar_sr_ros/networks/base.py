@@ -41,9 +41,9 @@ class Network(nn.Module, ABC):
         """The data step's matrices for the current alpha and beta."""
         return operators(self.alpha, self.log_beta.exp(), beams, scale)
 
-    @abstractmethod
     def keep_shape(self, rows: int) -> tuple[int, ...]:
         """Shape of one pass's dropout factors, for an output of so many rows."""
+        return (1,)  # for a network without dropout
 
     @abstractmethod
     def share(self, ranges: Tensor, altitude: Tensor, step: Operators) -> Outputs:

@@ -8,14 +8,13 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import softsign
 
-from lidar_sr_ros.memory.recall import PLANES
+from lidar_sr_ros.memory.recall import STACKED_PLANES
 from lidar_sr_ros.networks.base import Network, Outputs
 from lidar_sr_ros.networks.candidates import FARTHEST, NEAREST
 from lidar_sr_ros.networks.fast import CHANNELS, Trunk
 from lidar_sr_ros.networks.fractional import Operators
 from lidar_sr_ros.networks.verdicts import judged, judged_loss
 
-_OWN_PLANES = 3  # one scan's range, chance of a return, and score
 _FEATURES, _CANDIDATES = 32, 6
 _LAYERS = ((3, 1), (3, 3), (3, 6))
 
@@ -49,13 +48,10 @@ class Memory(Network):
         sure, slot = _present(rows), [rows * 1.01, rows * 1e-4, rows * 1e-4, rows * 0.1]
         return torch.cat([rows, sure, sure / 2, *slot, *slot, sure], 1)
 
-    def keep_shape(self, rows: int) -> tuple[int, ...]:
-        return (1,)
-
     def share(self, ranges: Tensor, altitude: Tensor, step: Operators) -> Outputs:
         """`ranges` holds all planes, one below the other: (B, planes * H * S, W)."""
         batch, beams, scale = altitude.shape
-        planes = ranges.reshape(batch, _OWN_PLANES + PLANES, beams * scale, -1)
+        planes = ranges.reshape(batch, STACKED_PLANES, beams * scale, -1)
         one, returns, score, *slots, gone = planes.unbind(1)
         angle, own, there = altitude.flatten(1)[..., None], _log(one), _present(one)
         measured = (1 - _present(altitude[..., :1] - altitude)).flatten(1)[..., None]

@@ -50,9 +50,6 @@ class Rival(Network):
     def restore(self, y: Tensor, linear: Tensor, rows: Tensor, keep: Tensor | None) -> Tensor:
         """(B, 1, N, W), from `y` (B, 1, H, W) and its interpolation. `rows` is 1 where measured."""
 
-    def keep_shape(self, rows: int) -> tuple[int, ...]:
-        return (1,)
-
     def share(self, ranges: Tensor, altitude: Tensor, step: Operators) -> Outputs:
         y, (_, beams, scale) = ranges[:, None] / UNIT, altitude.shape
         rows = (altitude == altitude[:, :, :1]).float().flatten(1)[:, None, :, None]

@@ -6,7 +6,9 @@ import numpy as np
 import torch
 
 from lidar_sr_ros.evaluation.metrics import Truth
+from lidar_sr_ros.evaluation.tallies import mean_of
 from lidar_sr_ros.evaluation.withholding import MAX_RANGE, MIN_RANGE, Task
+from lidar_sr_ros.inference.backend import with_halo
 from lidar_sr_ros.inference.masks import Prediction
 from lidar_sr_ros.networks import Network
 
@@ -21,9 +23,7 @@ def predictions(network: Network, tasks: list[Task], *, masked: bool = False) ->
     """With no mask, or the confidence mask. Their scores are not yet calibrated."""
     network, halo, found = network.for_inference(), network.halo, []
     for task in tasks:
-        edges = [(0, 0), (halo, halo)]
-        closed = task.dense.grid.closed
-        ranges = np.pad(task.ranges, edges, "wrap") if closed else np.pad(task.ranges, edges)
+        ranges = with_halo(task.ranges, halo, closed=task.dense.grid.closed)
         inputs = (torch.from_numpy(each).float()[None] for each in (ranges, task.dense.altitude))
         outputs = {k: v[0, ..., halo:-halo].numpy() for k, v in network(*inputs).items()}
         mask = "confidence" if masked else "none"
@@ -52,7 +52,7 @@ def figures(predicted: list[Prediction], tasks: list[Task]) -> dict[str, float]:
         Truth(task.truth, task.withheld).compare(task.cloud(each.masked())).figures()
         for each, task in zip(predicted, tasks, strict=True)
     ]
-    return {name: float(np.mean([row[name] for row in rows])) for name in rows[0]}
+    return mean_of(rows)
 
 
 def table(verdict: dict[str, Any]) -> str:

@@ -1,13 +1,14 @@
 """Simulated drives for the memory network, with traffic, sweep motion and wrong poses."""
 
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 
 import numpy as np
 from numpy.random import Generator
 
 from lidar_sr_ros.cloud.geometry import Beams, Rays
+from lidar_sr_ros.inference.model import MEMORY
 from lidar_sr_ros.inference.predictor import Predictor, stacked
 from lidar_sr_ros.memory.motion import advance, twist_between
 from lidar_sr_ros.memory.recall import Locator, recall
@@ -18,7 +19,7 @@ from lidar_sr_ros.simulation.lidar import Lidar
 from lidar_sr_ros.simulation.scenes import PATH_LENGTH
 from lidar_sr_ros.simulation.traffic import Traffic
 from lidar_sr_ros.training.data import INPUT_BEAMS, DenseScan
-from lidar_sr_ros.training.synthetic import MIXED_KINDS, obstruct, random_lidar, weaken
+from lidar_sr_ros.training.synthetic import MIXED_KINDS, obstruct, random_lidar, simulate, weaken
 
 _SCANS_A_DRIVE, _DRIVES_A_SCENE = 20, 2
 _PERIOD = PERIOD_NS / 1e9
@@ -82,3 +83,8 @@ def simulate_drives(
                 yield scan
                 if not (count := count - 1):
                     return
+
+
+def simulator_for(architecture: str) -> Callable[..., Iterator[DenseScan]]:
+    """What makes that network's scans, from a count, a seed and perhaps kinds of place."""
+    return simulate_drives if architecture == MEMORY else simulate

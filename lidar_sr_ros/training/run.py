@@ -1,6 +1,7 @@
 """From a recipe to a finished checkpoint: start or resume, gather data, train, check."""
 
 import logging
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -8,17 +9,17 @@ import torch
 from tqdm import tqdm
 
 from lidar_sr_ros.errors import DeviceError, SettingError
-from lidar_sr_ros.inference.model import MEMORY, Model
-from lidar_sr_ros.networks import ARCHITECTURES
+from lidar_sr_ros.inference.model import Model
+from lidar_sr_ros.networks import ARCHITECTURES, Network
 from lidar_sr_ros.networks.stored import restore
 from lidar_sr_ros.training import checking
 from lidar_sr_ros.training.batches import Batches
 from lidar_sr_ros.training.checkpoint import Checkpoint
-from lidar_sr_ros.training.drives import simulate_drives
+from lidar_sr_ros.training.drives import simulator_for
 from lidar_sr_ros.training.loop import train
 from lidar_sr_ros.training.recipe import Recipe
 from lidar_sr_ros.training.recorded import Recorded, load
-from lidar_sr_ros.training.synthetic import simulate, simulated_tasks
+from lidar_sr_ros.training.synthetic import simulated_tasks
 
 log = logging.getLogger(__name__)
 _CALIBRATION_SCANS = 24
@@ -36,6 +37,19 @@ def begin(recipe: Recipe) -> Checkpoint:
     return Checkpoint(recipe, restore(model).state_dict(), model.card.training)
 
 
+def resume(recipe: Recipe, path: Path | None, command: str = "") -> Checkpoint:
+    """The run at `path`, if the same recipe and federated `command` began it; else a new one."""
+    if not (path and path.exists()):
+        return replace(begin(recipe), command=command)
+    checkpoint = Checkpoint.load(path)
+    if (checkpoint.recipe, checkpoint.command) != (recipe, command):
+        raise SettingError(
+            f"{path} is from `{checkpoint.made_by()}`: "
+            "repeat those options to resume it, or choose another --out"
+        )
+    return checkpoint
+
+
 def choose_device(device: str) -> str:
     """`cpu` or `cuda`."""
     if device == "cuda" and not torch.cuda.is_available():
@@ -45,24 +59,26 @@ def choose_device(device: str) -> str:
     return device if device != "auto" else "cuda" if torch.cuda.is_available() else "cpu"
 
 
-def check(checkpoint: Checkpoint, recorded: Recorded) -> dict[str, Any]:
-    """Figures on the scans held out; and the calibration, from scans mixed as in training.
+def _calibration(recipe: Recipe, network: Network, recorded: Recorded) -> list[float]:
+    """From scans mixed as in training. Without real ones, a starting model's calibration stays."""
+    # Twice the beams is an easier task than any that a 16-beam sensor sets.
+    real = [task for task in recorded.held_out + recorded.seen if task.dense.scale > 2]
+    if not real and recipe.start and (known := Model.load(recipe.start).card.calibration):
+        return known
+    wanted = round(_CALIBRATION_SCANS * (1 - recipe.real_share * bool(real)))
+    tasks = real + simulated_tasks(min(wanted, recipe.scans), recipe.seed + 2**31)
+    if not tasks:
+        return []
+    return checking.calibration(checking.predictions(network, tasks, masked=True), tasks)
 
-    Without real scans for that, a starting model's calibration stays.
-    """
+
+def check(checkpoint: Checkpoint, recorded: Recorded) -> dict[str, Any]:
+    """Figures on the scans held out, and the calibration."""
     recipe, network, held = checkpoint.recipe, checkpoint.network(), recorded.held_out
     verdict: dict[str, Any] = {"held_out": len(held), "beams": sorted({len(t.truth) for t in held})}
     masks = ["confidence", "none"] if recipe.architecture == "fast" else ["none"]
     if "confidence" in masks:
-        # Twice the beams is an easier task than any that a 16-beam sensor sets.
-        real = [task for task in held + recorded.seen if task.dense.scale > 2]
-        wanted = round(_CALIBRATION_SCANS * (1 - recipe.real_share * bool(real)))
-        tasks = real + simulated_tasks(min(wanted, recipe.scans), recipe.seed + 2**31)
-        predicted = checking.predictions(network, tasks, masked=True)
-        known = Model.load(recipe.start).card.calibration if recipe.start else []
-        verdict["calibration"] = (
-            checking.calibration(predicted, tasks) if real or (tasks and not known) else known
-        )
+        verdict["calibration"] = _calibration(recipe, network, recorded)
     if held:
         before = {"before": restore(Model.load(recipe.start))} if recipe.start else {}
         for when, each in (before | {"after": network}).items():
@@ -78,19 +94,14 @@ def check(checkpoint: Checkpoint, recorded: Recorded) -> dict[str, Any]:
 def run(recipe: Recipe, path: Path, device: str = "auto") -> Checkpoint:
     """Train to the recipe's end, going on from the checkpoint at `path` if there is one."""
     device = choose_device(device)
-    checkpoint = Checkpoint.load(path) if path.exists() else begin(recipe)
-    if checkpoint.recipe != recipe or checkpoint.command:
-        raise SettingError(
-            f"{path} is from `{checkpoint.made_by()}`: "
-            "repeat those options to resume it, or choose another --out"
-        )
+    checkpoint = resume(recipe, path)
     if checkpoint.progress() >= 1 and checkpoint.verdict:
         log.warning("%s is finished, and is used as it is: delete it to train again", path)
         return checkpoint
     recorded = load(recipe)
     if checkpoint.progress() < 1:
         log.info("training %s on %s, from step %d", recipe.architecture, device, checkpoint.step)
-        source = simulate_drives if recipe.architecture == MEMORY else simulate
+        source = simulator_for(recipe.architecture)
         scans = tqdm(source(recipe.scans, recipe.seed), "simulating", recipe.scans, unit="scan")
         batches = Batches(recipe, list(scans), recorded.scans)
         real = sum(map(len, recorded.scans))
