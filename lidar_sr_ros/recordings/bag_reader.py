@@ -7,14 +7,14 @@ from pathlib import Path
 from typing import Any
 
 from mcap.reader import make_reader
-from rosbags import rosbag1, rosbag2
+from rosbags import rosbag1
 from rosbags.convert.converter import LATCH, STATIC_MSGTYPE_RENAMES
 from rosbags.typesys import Stores, get_types_from_msg, get_typestore
 from rosbags.typesys.msg import normalize_msgtype
 
 from lidar_sr_ros.errors import RecordingError
 from lidar_sr_ros.recordings.events import TYPES, Message, Topic, reading
-from lidar_sr_ros.recordings.sqlite_paths import quote_paths
+from lidar_sr_ros.recordings.storage import Reader
 
 _HEADER = "std_msgs/msg/Header"
 
@@ -31,11 +31,14 @@ class Bag:
 
     @property
     def topics(self) -> list[Topic]:
-        """Each topic once."""
+        """The bag's topics, each listed once."""
         return list(dict.fromkeys(self.connections.values()))
 
     def messages(self, topics: list[Topic]) -> Iterator[Message]:
-        """Every message of these topics, or an error: never fewer than the bag says it has."""
+        """Yield every message of these topics.
+
+        It is an error if there are fewer than the bag lists.
+        """
         count = 0
         with reading(self.path):
             for key, time_ns, data in self._read(
@@ -60,8 +63,7 @@ def _merged(connections: dict[Hashable, Topic]) -> dict[Hashable, Topic]:
 
 
 def _ros2(path: Path, stack: ExitStack) -> Bag:
-    quote_paths()
-    reader = stack.enter_context(rosbag2.Reader(path))
+    reader = stack.enter_context(Reader(path))
     # Where metadata.yaml and the files disagree on QoS, only the files' own connections find messages.
     files = getattr(reader.storage, "storages", [reader.storage])
     connections: list[Any] = [each for file in files for each in file.connections]
@@ -161,7 +163,7 @@ def _mcap(path: Path, stack: ExitStack) -> Bag:
 
 
 def open_bag(path: Path, stack: ExitStack) -> Bag:
-    """A ROS 2 bag's folder, or a .bag, .mcap or .db3 file. `stack` closes it."""
+    """Open a ROS 2 bag's folder, or a .bag, .mcap or .db3 file. `stack` closes it."""
     opener = (
         _ros2 if path.is_dir() else {".bag": _ros1, ".mcap": _mcap}.get(path.suffix.lower(), _ros2)
     )

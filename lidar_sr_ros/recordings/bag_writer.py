@@ -7,32 +7,23 @@ from typing import Any, Final
 
 import numpy as np
 from rosbags.interfaces import Connection
-from rosbags.rosbag2 import StoragePlugin, Writer
+from rosbags.rosbag2 import StoragePlugin
 
 from lidar_sr_ros.cloud import codec
 from lidar_sr_ros.recordings.events import CLOUD, STRING, TYPES, Message, Stamped, Topic
-from lidar_sr_ros.recordings.sqlite_paths import quote_paths
+from lidar_sr_ros.recordings.storage import NO_HASH, Writer
 
 _VERSION: Final = 8  # the last whose metadata.yaml holds QoS as text, as Humble expects
 
 
-class _Unknown(str):
-    """A blank type hash, as older bags have. rosbags refuses a plain empty string."""
-
-    __slots__ = ()
-
-    def __bool__(self) -> bool:
-        return True
-
-
 def header_of(stamp_ns: int, frame_id: str) -> Any:
-    """A std_msgs/Header."""
+    """Make a std_msgs/Header."""
     stamp = TYPES.types["builtin_interfaces/msg/Time"](*divmod(stamp_ns, 10**9))
     return TYPES.types["std_msgs/msg/Header"](stamp, frame_id)
 
 
 def write_cloud(cloud: Stamped, *, is_dense: bool = False) -> memoryview:
-    """A PointCloud2 in CDR."""
+    """Serialize a cloud as a PointCloud2 in CDR."""
     types, points = TYPES.types, np.ascontiguousarray(cloud.points)
     message = types[CLOUD](
         header=header_of(cloud.stamp_ns, cloud.frame_id),
@@ -44,7 +35,7 @@ def write_cloud(cloud: Stamped, *, is_dense: bool = False) -> memoryview:
 
 
 def write_text(text: str) -> memoryview:
-    """A String in CDR."""
+    """Serialize text as a String in CDR."""
     return TYPES.serialize_cdr(TYPES.types[STRING](text), STRING)
 
 
@@ -59,12 +50,9 @@ class BagWriter:
         stack: ExitStack,
         notes: Mapping[str, str] | None = None,
     ) -> None:
-        quote_paths()
         # Humble plays MCAP only with a plugin that it does not come with.
-        self._storage = StoragePlugin.MCAP if storage == "mcap" else StoragePlugin.SQLITE3
-        self._writer = stack.enter_context(
-            Writer(path, version=_VERSION, storage_plugin=self._storage)
-        )
+        plugin = StoragePlugin.MCAP if storage == "mcap" else StoragePlugin.SQLITE3
+        self._writer = stack.enter_context(Writer(path, version=_VERSION, storage_plugin=plugin))
         for key, value in (notes or {}).items():
             self._writer.set_custom_data(key, str(value))
         self._connections = {topic: self._connect(topic) for topic in topics}
@@ -74,17 +62,13 @@ class BagWriter:
         if not definition and topic.msgtype in TYPES.types:
             definition = TYPES.generate_msgdef(topic.msgtype, ros_version=2)[0]
             digest = TYPES.hash_rihs01(topic.msgtype)
-        elif not definition and self._storage is StoragePlugin.SQLITE3:
-            self._writer.added_types.add(topic.msgtype)  # no definition is better than an empty one
-        added = self._writer.add_connection(
+        return self._writer.add_connection(
             topic.name,
             topic.msgtype,
             msgdef=definition,
-            rihs01=digest or _Unknown(),
+            rihs01=digest or NO_HASH,
             offered_qos_profiles=topic.qos,
         )
-        self._writer.connections[-1] = added._replace(digest=digest)
-        return self._writer.connections[-1]
 
     def write(self, message: Message) -> None:
         """Add a message, and its topic if that is new."""

@@ -18,6 +18,7 @@ from lidar_sr_ros import Upsampler
 from lidar_sr_ros.cloud.codec import as_records, stamp_ns
 from lidar_sr_ros.recordings.bag_writer import write_cloud, write_text
 from lidar_sr_ros.recordings.events import CLOUD, IMU, STRING, TF, TYPES, Stamped, read_cloud
+from lidar_sr_ros.recordings.storage import Writer as QuotingWriter
 
 POINTS = scan(width=64)
 OUT = "/lidar_sr/points"
@@ -27,13 +28,15 @@ def cloud(index, points=POINTS):
     return bytes(write_cloud(Stamped(points, 10**9 + index, "os_lidar")))
 
 
-def make_bag(path, messages=None, storage=StoragePlugin.MCAP, compression=CompressionMode.NONE):
+def make_bag(
+    path, messages=None, storage=StoragePlugin.MCAP, compression=CompressionMode.NONE, opener=Writer
+):
     if messages is None:
         messages = [
             ("/note", STRING, bytes(write_text("hello"))),
             *(("/lidar", CLOUD, cloud(i)) for i in range(3)),
         ]
-    writer, topics = Writer(path, version=9, storage_plugin=storage), {}
+    writer, topics = opener(path, version=9, storage_plugin=storage), {}
     writer.set_compression(compression, CompressionFormat.ZSTD)
     with writer:
         writer.add_connection("/silent", STRING, typestore=TYPES)
@@ -97,6 +100,25 @@ def test_a_type_that_a_humble_bag_does_not_define_is_copied(cli, tmp_path):
     assert contents(tmp_path / "out")["/note"] == contents(source)["/note"]
     with AnyReader([tmp_path / "out"]) as reader:
         assert reader.topics["/note"].msgtype == "my_msgs/msg/Secret"
+        assert [each.digest for each in reader.topics["/note"].connections] == [""]
+
+
+@pytest.mark.parametrize("storage", ["db3", "mcap"])
+def test_a_type_without_a_hash_gets_no_made_up_one(cli, tmp_path, storage):
+    source = make_bag(tmp_path / "in", storage=StoragePlugin.SQLITE3) / "in.db3"
+    with closing(sqlite3.connect(source)) as database, database:
+        for table in ("topics", "message_definitions"):
+            database.execute(f"UPDATE {table} SET type_description_hash = ''")
+    assert cli("upsample", source, tmp_path / "out", "--format", storage)[0] == 0
+    assert not any(b"RIHS00" in each.read_bytes() for each in (tmp_path / "out").iterdir())
+    with AnyReader([tmp_path / "out"]) as reader:  # it refuses a hash that is not the type's
+        assert [each.digest for each in reader.topics["/note"].connections] == [""]
+
+
+def test_a_programs_own_use_of_rosbags_is_left_alone(cli, tmp_path):
+    assert cli("upsample", make_bag(tmp_path / "in"), tmp_path / "out", "--format", "db3")[0] == 0
+    plugins = [*Writer.STORAGE_PLUGINS.values(), *Reader.STORAGE_PLUGINS.values()]
+    assert {each.__module__.partition(".")[0] for each in plugins} == {"rosbags"}
 
 
 def test_a_split_bag_whose_index_disagrees_on_qos_loses_nothing(cli, tmp_path):
@@ -311,7 +333,7 @@ def test_any_name_serves_for_a_db3_bag(cli, tmp_path, name, compression):
     assert {each.name for each in tmp_path.iterdir()} == {"in", name}
     assert {each.name for each in first.iterdir()} == {"metadata.yaml", f"{name}.db3"}
     odd, single = tmp_path / f"{name}s" / name, tmp_path / f"{name}z/out.db3"
-    make_bag(odd, None, StoragePlugin.SQLITE3, compression)
+    make_bag(odd, None, StoragePlugin.SQLITE3, compression, QuotingWriter)
     assert cli("upsample", odd, single)[0] == 0
     with closing(sqlite3.connect(single)) as database:
         assert database.execute("SELECT count(*) FROM messages").fetchone() == (7,)
