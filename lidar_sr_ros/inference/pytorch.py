@@ -29,7 +29,7 @@ Shapes = tuple[tuple[str, tuple[int, ...]], ...]
 
 @contextmanager
 def without_tf32() -> Iterator[None]:
-    """TF32, PyTorch's default for convolutions, would round their inputs to 10 bits."""
+    """Switch off TF32, PyTorch's default for convolutions, which would round their inputs to 10 bits."""
     kinds = torch.backends.cudnn.conv, torch.backends.cuda.matmul  # type: ignore[attr-defined]
     before = [each.fp32_precision for each in kinds]
     try:
@@ -42,7 +42,10 @@ def without_tf32() -> Iterator[None]:
 
 
 def _captured(compute: Callable[[], Tensor]) -> Callable[[], Tensor]:
-    """As a CUDA graph. Libraries allocate and tune in their first runs, which it must not contain."""
+    """Capture a computation as a CUDA graph, and return the call that replays it.
+
+    Libraries allocate and tune in their first runs, which the graph must not contain.
+    """
     stream = torch.cuda.Stream()
     stream.wait_stream(torch.cuda.current_stream())
     with torch.cuda.stream(stream):
@@ -92,14 +95,17 @@ class _Program:
 
 
 class TorchBackend:
-    """See `Backend`. On CUDA, a whole scan with its passes or its fusion is one CUDA graph."""
+    """The `Backend` on PyTorch.
+
+    On CUDA, a whole scan with its passes or its fusion is one CUDA graph.
+    """
 
     def __init__(self, model: Model, fusion: Model | None, device: str) -> None:
         if device == "cuda" and not torch.cuda.is_available():
             raise DeviceError("this PyTorch sees no CUDA device")
         self.name = f"{device.upper()} through PyTorch"
         self._model, self._device = model, device
-        self.network = restore(model).for_inference().to(device)
+        self.network = restore(model).for_inference(float16=device == "cuda").to(device)
         self._fusion = restore(fusion).for_inference().to(device) if fusion else None
         self._program = lru_cache(_GRAPHS_KEPT)(
             lambda shapes: _Program(self._compute, shapes, device)
@@ -128,7 +134,7 @@ class TorchBackend:
         closed: bool = True,
         map_images: MapImages = dict,
     ) -> Arrays:
-        """See `Backend.run`."""
+        """Run the models as `Backend.run` describes."""
         card, fusion = self._model.card, self._fusion
         of_map = map_images() if fusion else {}
         images = {**{name: feed[name] for name in card.images}, **of_map}

@@ -33,38 +33,45 @@ class Network(nn.Module, ABC):
     learning_rate: ClassVar[float]
     muon: ClassVar[bool] = False
     half_on_gpu: ClassVar[bool] = False  # whether inference convolves in float16 there
+    in_float16 = False  # whether this copy does
 
     @classmethod
     def holding(cls, weights: Tensors) -> "Network":
-        """The network with these weights. Formats 1 and 2 also stored an unused alpha and beta."""
+        """Make the network with these weights.
+
+        Formats 1 and 2 also stored an unused alpha and beta.
+        """
         network = cls()
         unused = set(OPERATOR_WEIGHTS) - network.state_dict().keys()
         network.load_state_dict({k: v for k, v in weights.items() if k not in unused})
         return network
 
     def example(self, measured: Tensor, scale: int) -> Tensors:
-        """Images to trace and check with, from measured ranges (B, H, W)."""
+        """Make images to trace and check with, from measured ranges (B, H, W)."""
         return {"measured": measured}
 
     def constants(self, beams: int, scale: int) -> Tensors:
-        """The inputs that follow from the weights and the size alone."""
+        """Return the inputs that follow from the weights and the size alone."""
         return {}
 
     def keep_shape(self, rows: int) -> tuple[int, ...]:
-        """Shape of one pass's dropout factors, for an output of so many rows."""
+        """Return the shape of one pass's dropout factors, for an output of so many rows."""
         return (1,)  # for a network without dropout
 
     @abstractmethod
     def share(self, inputs: Tensors) -> Tensors:
-        """The work before the first dropout."""
+        """Do the work before the first dropout, which all passes share."""
 
     @abstractmethod
     def finish(self, shared: Tensors, inputs: Tensors, keep: Tensor | None) -> Tensors:
-        """`range` in metres, and any other outputs, each (B, H, G, W). It reads no image."""
+        """Do the rest, without reading any image.
+
+        The outputs are `range` in metres and any others, each (B, H, G, W).
+        """
 
     @abstractmethod
     def loss(self, outputs: Tensors, ranges: Tensor, truth: Tensor) -> Tensor:
-        """The loss of the geometry, against the withheld ranges (B, H, G, W)."""
+        """Return the loss of the geometry, against the withheld ranges (B, H, G, W)."""
 
     def forward(self, inputs: Tensors) -> Tensors:
         """Upsample. To wrap round, pad the images by `halo`. Dropout is on while training."""
@@ -76,7 +83,7 @@ class Network(nn.Module, ABC):
         return self.finish(self.share(inputs), inputs, keep)
 
     def training_loss(self, batch: Tensors) -> tuple[Tensor, Tensor]:
-        """The loss on the `dense` ranges (B, H, S, W), and the new rows' mean error in metres."""
+        """Return the loss on the `dense` ranges (B, H, S, W), and the new rows' mean error in metres."""
         measured, truth = batch["dense"][:, :, 0], batch["dense"][:, :, 1:]
         outputs = self(batch | {"measured": measured})
         ranges = outputs["range"].detach() * (outputs["returns"] > 0 if "returns" in outputs else 1)
@@ -85,22 +92,29 @@ class Network(nn.Module, ABC):
             loss = loss + intensity_loss(outputs, batch)
         return loss, (ranges - truth).abs().mean()
 
-    def for_inference(self) -> "Network":
-        """A frozen copy, with its normalised weights computed once."""
+    def for_inference(self, *, float16: bool = False) -> "Network":
+        """Return a frozen copy, with its normalised weights computed once.
+
+        With `float16`, a network that is `half_on_gpu` convolves in that precision.
+        """
         frozen = self.holding(self.state_dict())
+        frozen.in_float16 = float16 and self.half_on_gpu
         for module in list(frozen.eval().modules()):
             if parametrize.is_parametrized(module):
                 parametrize.remove_parametrizations(module, "weight")
         return frozen.requires_grad_(requires_grad=False)
 
     def laid_out(self, x: Tensor) -> Tensor:
-        """An input of convolutions, in the layout that trains fastest."""
+        """Put an input of convolutions into the memory layout that trains fastest."""
         return x.contiguous(memory_format=torch.channels_last) if self.training else x
 
     def reduced_precision(self, like: Tensor) -> torch.autocast:
-        """The precision of convolutions. Ranges and the data step always stay in float32."""
+        """Set the precision of convolutions for a block.
+
+        Ranges and the data step always stay in float32.
+        """
         device = like.device.type
-        if self.half_on_gpu and device == "cuda" and not self.training:
+        if self.in_float16:
             return torch.autocast(device, torch.float16, cache_enabled=False)
         return torch.autocast(device, torch.bfloat16, self.training and _has_bfloat16(device))
 
@@ -116,14 +130,16 @@ class Unfolding(Network):
         self.log_beta = nn.Parameter(torch.tensor(math.log(beta)))
 
     def operators(self, beams: int, scale: int) -> Operators:
-        """The data step's matrices for the current alpha and beta."""
+        """Return the data step's matrices for the current alpha and beta."""
         return operators(self.alpha, self.log_beta.exp(), beams, scale)
 
     def constants(self, beams: int, scale: int) -> Tensors:
+        """Return the data step's matrices by name."""
         return self.operators(beams, scale)._asdict()
 
 
 def _has_bfloat16(device: str) -> bool:
     if device == "cuda":
-        return torch.cuda.is_bf16_supported(including_emulation=False)
+        supported: bool = torch.cuda.is_bf16_supported(including_emulation=False)
+        return supported
     return bool(torch.cpu._is_avx512_bf16_supported())

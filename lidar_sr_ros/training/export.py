@@ -24,11 +24,12 @@ from lidar_sr_ros.networks.base import Unfolding
 from lidar_sr_ros.networks.rivals import Rival
 from lidar_sr_ros.training.batches import MAX_RANGE
 from lidar_sr_ros.training.checkpoint import Checkpoint
-from lidar_sr_ros.training.graphs import in_half_precision, split, trace
+from lidar_sr_ros.training.graphs import split, trace
 from lidar_sr_ros.workers import Workers
 
 MIN_RANGE = 0.5  # metres
-TOLERANCE = 5e-3
+TOLERANCE = 5e-3  # the largest `disagreement` of a model that is written
+_HOLES = 0.1  # share of the pixels without a return, in the scans that it is checked on
 
 
 def _card(run: Checkpoint, network: Network, graph: onnx.GraphProto) -> Card:
@@ -56,7 +57,7 @@ def _card(run: Checkpoint, network: Network, graph: onnx.GraphProto) -> Card:
 
 
 def disagreement(model: Model) -> float:
-    """The largest difference between ONNX Runtime and PyTorch, relative to 1 + the value."""
+    """Return the largest difference between ONNX Runtime and PyTorch, relative to 1 + the value."""
     card, random, worst = model.card, np.random.default_rng(0), 0.0
     theirs = TorchBackend(model, None, "cpu")
     # Two strips also check the halo. A rival's result may depend on where its strip begins.
@@ -64,7 +65,7 @@ def disagreement(model: Model) -> float:
     for beams, scale, width in ((16, 4, 90), (32, 2, 33), (16, 16, 17)):
         size = 1, beams, width
         walls = np.exp(random.uniform(0.5, 4, (1, beams // 2, 1))).repeat(2, 1)
-        measured = walls * random.normal(1, 0.01, size) * (random.random(size) > 0.1)
+        measured = walls * random.normal(1, 0.01, size) * (random.random(size) > _HOLES)
         altitude = np.linspace(0.3, -0.4, beams * scale).reshape(beams, scale)
         images = theirs.network.example(torch.from_numpy(measured).float(), scale)
         feed = {name: each[0].numpy() for name, each in images.items()}
@@ -85,8 +86,9 @@ def export(run: Checkpoint, path: Path) -> float:
     network = run.network().for_inference()
     with torch.no_grad():
         embedded = trace(network)
-    if network.half_on_gpu:
-        embedded |= {f"{name}.half": in_half_precision(each) for name, each in embedded.items()}
+        if network.half_on_gpu:
+            half = trace(run.network().for_inference(float16=True))
+            embedded |= {f"{name}.half": each for name, each in half.items()}
     whole = embedded.pop("whole")
     card = _card(run, network, whole.graph)
     if network.confident:  # the others spend their time in dropout passes

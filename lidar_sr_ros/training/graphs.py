@@ -16,14 +16,14 @@ Work = Callable[[Network, Tensors], Tensors]
 
 
 def whole(network: Network, inputs: Tensors) -> Tensors:
-    """The outputs without dropout, and under `shared.` what dropout passes start from."""
+    """Compute the outputs without dropout, and under `shared.` what dropout passes start from."""
     shared = network.share(inputs)
     outputs = network.finish(shared, inputs, None)
     return outputs | {f"shared.{name}": value for name, value in shared.items() if network.dropout}
 
 
 def passes(network: Network, inputs: Tensors) -> Tensors:
-    """Ranges for a batch of dropout factors. ONNX Runtime would remove a Dropout node."""
+    """Compute ranges for a batch of dropout factors. ONNX Runtime would remove a Dropout node."""
     shared = {k.removeprefix("shared."): v for k, v in inputs.items() if k.startswith("shared.")}
     return {"range": network.finish(shared, inputs, inputs["keep"])["range"]}
 
@@ -38,7 +38,7 @@ class _Traced(nn.Module):
 
 
 def _name_axes(graph: onnx.GraphProto) -> None:
-    """Axis n of tensor x is called `x.n`, unless its size is fixed."""
+    """Call axis n of each tensor x `x.n`, unless its size is fixed."""
     for each in [*graph.input, *graph.output]:
         for axis, dim in enumerate(each.type.tensor_type.shape.dim):
             if not dim.dim_value:
@@ -79,7 +79,7 @@ def _trace(network: Network, work: Work, inputs: Tensors) -> onnx.ModelProto:
 
 
 def trace(network: Network) -> dict[str, onnx.ModelProto]:
-    """A frozen network's `whole` graph and any `passes`, for any beams, scale and width."""
+    """Trace a frozen network's `whole` graph and any `passes`, for any beams, scale and width."""
     beams, scale, columns, count = 13, 5, 71, 3  # all different, so that none is taken for another
     step = network.constants(beams, scale)
     altitude = torch.linspace(0.3, -0.3, beams * scale).reshape(1, beams, scale)
@@ -97,7 +97,7 @@ def trace(network: Network) -> dict[str, onnx.ModelProto]:
 def split(
     model: onnx.ModelProto, images: Collection[str], outputs: list[str]
 ) -> dict[str, onnx.ModelProto]:
-    """The `setup`, which depends on no image and so is the same for every scan; and the `rest`."""
+    """Split a graph into the `setup`, which reads no image and so serves every scan, and the `rest`."""
     graph = onnx.shape_inference.infer_shapes(model).graph
     varying = set(images)
     per_sensor = {each.name for each in graph.input} - varying
@@ -122,24 +122,3 @@ def split(
         part.graph.ClearField("value_info")
         _name_axes(part.graph)
     return parts
-
-
-def in_half_precision(model: onnx.ModelProto) -> onnx.ModelProto:
-    """A copy whose convolutions, with the activations and dropout between them, are in float16."""
-    copy, nodes, half, casts = onnx.ModelProto(), [], set[str](), set[str]()
-    copy.CopyFrom(model)
-    for node in copy.graph.node:
-        follows = node.op_type in ("Relu", "Mul") and not half.isdisjoint(node.input)
-        reduced = node.op_type == "Conv" or follows
-        for index, name in enumerate(node.input):
-            if name and (name in half) != reduced:
-                node.input[index] = cast = f"{name}.cast"
-                if cast not in casts:
-                    kind = onnx.TensorProto.FLOAT16 if reduced else onnx.TensorProto.FLOAT
-                    nodes.append(onnx.helper.make_node("Cast", [name], [cast], to=kind))
-                    casts.add(cast)
-        half.update(node.output if reduced else ())
-        nodes.append(node)
-    copy.graph.ClearField("node")
-    copy.graph.node.extend(nodes)
-    return copy

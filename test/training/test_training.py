@@ -3,9 +3,13 @@ import pytest
 from support import generated, scan
 
 torch = pytest.importorskip("torch")
+onnx = pytest.importorskip("onnx")
 from lidar_sr_ros import Upsampler
 from lidar_sr_ros.errors import ModelError, RecordingError, SettingError
+from lidar_sr_ros.inference.cpu import CpuBackend
+from lidar_sr_ros.inference.gpu import GpuBackend
 from lidar_sr_ros.inference.model import SHIPPED, Model
+from lidar_sr_ros.inference.predictor import dropout_factors
 from lidar_sr_ros.inference.weights import restore
 from lidar_sr_ros.training import loop
 from lidar_sr_ros.training.batches import Batches
@@ -14,6 +18,7 @@ from lidar_sr_ros.training.export import TOLERANCE, disagreement
 from lidar_sr_ros.training.recipe import Recipe
 from lidar_sr_ros.training.recorded import load
 from lidar_sr_ros.training.run import run
+from lidar_sr_ros.workers import Workers
 
 
 @pytest.fixture
@@ -96,6 +101,21 @@ def test_export_keeps_papers_weights_whole(cli, tmp_path, data):
     model = Model.load(str(tmp_path / "paper.onnx"))
     torch.testing.assert_close(restore(model).state_dict(), checkpoint.weights, rtol=0, atol=0)
     assert set(model.graphs) == {"whole", "passes", "whole.half", "passes.half"}
+    for name in ("whole.half", "passes.half"):
+        graph = onnx.shape_inference.infer_shapes(onnx.load_from_string(model.graphs[name])).graph
+        kinds = {v.name: v.type.tensor_type.elem_type for v in (*graph.value_info, *graph.output)}
+        for operator, kind in (("Conv", "FLOAT16"), ("MatMul", "FLOAT")):  # MatMul has the ranges
+            found = {kinds[node.output[0]] for node in graph.node if node.op_type == operator}
+            assert found == {onnx.TensorProto.DataType.Value(kind)}
+        assert {kinds[each.name] for each in graph.output} == {onnx.TensorProto.FLOAT}
+    ranges = scan(width=64)["range"] / np.float32(1000)
+    feed = {"measured": ranges, "altitude": np.linspace(0.3, -0.3, 64, dtype="f4").reshape(16, 4)}
+    keep = dropout_factors(0, model.card.dropout_shape(2, 64), model.card.dropout)
+    half, full = GpuBackend(model, None, "cpu"), CpuBackend(model, None, Workers())
+    for each in (None, keep):
+        got, expected = (backend.run(feed, each)["range"] for backend in (half, full))
+        np.testing.assert_allclose(got, expected, rtol=0.02, atol=0.02)
+        assert (got != expected).any()
 
 
 @pytest.mark.parametrize("name", SHIPPED)
