@@ -15,6 +15,7 @@ class BuildWithModels(build_py):
     """Puts models/ inside the package. An editable install finds them in the checkout."""
 
     def run(self) -> None:
+        """Build as usual, and copy the models."""
         super().run()
         folder = Path(self.build_lib, NAME, "models")
         self.mkpath(str(folder))

@@ -18,6 +18,8 @@ from pcdet.models import build_network, load_data_to_gpu
 
 
 class PvRcnn:
+    """The detector, loaded from OpenPCDet's configuration file and weights."""
+
     def __init__(self, config: str, weights: str) -> None:
         cfg_from_yaml_file(config, cfg)
         self._steps = DatasetTemplate(cfg.DATA_CONFIG, cfg.CLASS_NAMES, training=False)
@@ -27,7 +29,7 @@ class PvRcnn:
 
     @torch.no_grad()
     def __call__(self, points: np.ndarray) -> list[tuple[Any, ...]]:
-        """Rows of x y z dx dy dz heading class score, for (N, 4) points of the `pv-rcnn` layout."""
+        """Find rows of x y z dx dy dz heading class score in (N, 4) points of `pv-rcnn`."""
         sample = self._steps.prepare_data({"points": points, "frame_id": 0})
         if len(sample["voxels"]) < 2:  # OpenPCDet fails on a scan with nothing in its range
             return []
@@ -47,5 +49,5 @@ def _detector() -> PvRcnn:
 
 
 def detect(points: np.ndarray) -> list[tuple[Any, ...]]:
-    """With the weights that `PV_RCNN_WEIGHTS` names."""
+    """Find boxes with the weights that `PV_RCNN_WEIGHTS` names."""
     return _detector()(points)

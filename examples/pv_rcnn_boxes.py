@@ -12,6 +12,7 @@ from pv_rcnn import PvRcnn
 
 
 def main(config: str, weights: str, folder: str) -> None:
+    """Write a .txt file of boxes beside each cloud in the folder."""
     detector = PvRcnn(config, weights)
     for path in sorted(Path(folder).glob("*/*.npy")):
         with path.with_suffix(".txt").open("w") as file:

@@ -18,6 +18,7 @@ from visualization_msgs.msg import Marker, MarkerArray
 
 
 def box_marker(index: int, box: list[float], name: str, cloud: PointCloud2) -> Marker:
+    """Make a green marker of a box, in the cloud's frame."""
     marker = Marker(header=cloud.header, ns=name, id=index, type=Marker.CUBE)
     centre, size, turn = marker.pose.position, marker.scale, marker.pose.orientation
     centre.x, centre.y, centre.z, size.x, size.y, size.z, heading = box
@@ -27,6 +28,7 @@ def box_marker(index: int, box: list[float], name: str, cloud: PointCloud2) -> M
 
 
 def main(config: str, weights: str, topic: str) -> None:
+    """Detect in each cloud on the topic, until interrupted."""
     detector = PvRcnn(config, weights)
     rclpy.init()
     node = rclpy.create_node("pv_rcnn")

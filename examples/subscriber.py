@@ -7,6 +7,7 @@ from sensor_msgs_py.point_cloud2 import read_points
 
 
 def count(message: PointCloud2) -> tuple[int, int]:
+    """Return the numbers of measured and of generated points."""
     # Reshape here: reshape_organized_cloud swaps height and width in some releases.
     points = read_points(message, ["x", "y", "z", "confidence"])
     confidence = points.reshape(message.height, message.width)["confidence"]
@@ -14,6 +15,7 @@ def count(message: PointCloud2) -> tuple[int, int]:
 
 
 def main() -> None:
+    """Log both numbers for each cloud, until interrupted."""
     rclpy.init()
     node = rclpy.create_node("count_points")
 

@@ -54,5 +54,5 @@ def _actions(context: LaunchContext, arguments: dict[str, str]) -> list[Action]:
 
 
 def generate_launch_description() -> LaunchDescription:
-    """What `ros2 launch` calls."""
+    """Describe the driver and the node for `ros2 launch`."""
     return launch_scope.described([HOSTNAME, *launching.OPTIONS.values()], _actions)

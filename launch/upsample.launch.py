@@ -5,5 +5,5 @@ from lidar_sr_ros.ros import launch_actions, launch_scope, launching
 
 
 def generate_launch_description() -> LaunchDescription:
-    """What `ros2 launch` calls."""
+    """Describe the node for `ros2 launch`."""
     return launch_scope.described(launching.OPTIONS.values(), launch_actions.upsampler)

@@ -12,7 +12,7 @@ __all__ = ["LidarSrError", "Settings", "Upsampler"]
 
 
 def __getattr__(name: str) -> Any:
-    """The pipeline loads on first use, since the launch file runs in a Python without its libraries."""
+    """Load the pipeline on first use, since the launch file runs in a Python without its libraries."""
     if name != "Upsampler":
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     from lidar_sr_ros.upsampler import Upsampler

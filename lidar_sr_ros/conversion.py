@@ -1,4 +1,4 @@
-"""A recording through the pipeline."""
+"""Conversion of a whole recording: reading, upsampling and writing."""
 
 import logging
 from collections import Counter, deque
@@ -38,8 +38,9 @@ from lidar_sr_ros.settings import MOST_SCANS, Settings
 from lidar_sr_ros.upsampler import Upsampler
 
 log = logging.getLogger(__name__)
-_MOST_LOGGED, _PATIENCE = 20, 10  # scans
-_BATCH_BYTES, _BATCH_MESSAGES = 2**24, 2000
+_MOST_LOGGED = 20  # skipped scans that are named in the log
+_PATIENCE = 10  # scans that the settings may fail to suit at the start, before the conversion ends
+_BATCH_BYTES, _BATCH_MESSAGES = 2**24, 2000  # of other messages that wait to be written
 _MOST_HELD_BYTES = 2**30  # of other messages, while a scan waits for later ones
 Writes = list[Callable[[], None]]
 
@@ -59,7 +60,7 @@ class Summary:
 
 @dataclass(frozen=True)
 class _Projected:
-    sweep: RecordedScan
+    recorded: RecordedScan
     scan: Stamped
     frame: Frame
     localized: Localized | None = None  # if that could not wait for the prediction
@@ -69,7 +70,7 @@ class _Projected:
 class _Unfit:
     """A scan whose points fit no geometry, and so go out alone."""
 
-    sweep: RecordedScan
+    recorded: RecordedScan
     scan: Stamped
     clouds: dict[str, Cloud]
 
@@ -88,8 +89,10 @@ def _take_poses(message: Message, upsampler: Upsampler, odometry: Topic | None) 
             upsampler.rig.take_transforms(decoded, static=is_static(topic))
 
 
-def _projected(sweep: RecordedScan, upsampler: Upsampler, summary: Summary) -> _Projected | _Unfit:
-    scan = sweep.read()
+def _projected(
+    recorded: RecordedScan, upsampler: Upsampler, summary: Summary
+) -> _Projected | _Unfit:
+    scan = recorded.read()
     try:
         frame = upsampler.project(scan.points, scan.frame_id)
     except GeometryError as error:
@@ -99,16 +102,19 @@ def _projected(sweep: RecordedScan, upsampler: Upsampler, summary: Summary) -> _
             )
             for each in upsampler.settings.outputs
         }
-        summary.problem = f"scan {sweep.name}: {error}"
+        summary.problem = f"scan {recorded.name}: {error}"
         summary.unfit[str(error)] += 1
-        return _Unfit(sweep, scan, clouds)
+        return _Unfit(recorded, scan, clouds)
     if upsampler.settings.needs_mount and not frame.mount:
         raise MountError
-    return _Projected(sweep, scan, frame)
+    return _Projected(recorded, scan, frame)
 
 
 def _read(recording: Recording, upsampler: Upsampler, summary: Summary) -> Iterator[_Step]:
-    """The events, with the good scans projected. The pipeline gets metadata and poses on the way."""
+    """Yield the recording's events, with the good scans projected.
+
+    The pipeline is given metadata and poses on the way.
+    """
     name, good = upsampler.settings.odometry_topic, False
     odometry = recording.odometry(name) if name and upsampler.memory else None
     for message in recording.static_transforms if upsampler.reads_transforms else ():
@@ -124,7 +130,7 @@ def _read(recording: Recording, upsampler: Upsampler, summary: Summary) -> Itera
                 if not isinstance(error, CloudError) and not good:
                     if summary.skipped >= _PATIENCE:
                         return
-                elif summary.skipped <= _MOST_LOGGED and recording.sweeps != 1:
+                elif summary.skipped <= _MOST_LOGGED and recording.scan_count != 1:
                     log.warning("skipped %s", summary.problem)
             else:
                 good |= isinstance(step, _Projected)
@@ -138,7 +144,7 @@ def _read(recording: Recording, upsampler: Upsampler, summary: Summary) -> Itera
 
 
 def _looking_ahead(events: Iterator[_Step], upsampler: Upsampler, count: int) -> Iterator[_Step]:
-    """The same events in the same order, each scan held back until `count` later ones are placed."""
+    """Yield the same events in the same order, holding each scan back until `count` later ones are placed."""
     held, placed, size = deque[_Step](), deque[Localized | None](), 0
 
     def release() -> _Step:
@@ -191,9 +197,9 @@ def _work(
     for event in _looking_ahead(events, upsampler, lookahead) if lookahead else events:
         if isinstance(event, _Projected):
             clouds = _upsampled(event, upsampler, summary)
-            writes.append(partial(destination.write, event.sweep, event.scan, clouds))
+            writes.append(partial(destination.write, event.recorded, event.scan, clouds))
         elif isinstance(event, _Unfit):
-            writes.append(partial(destination.write, event.sweep, event.scan, event.clouds))
+            writes.append(partial(destination.write, event.recorded, event.scan, event.clouds))
         else:
             writes.append(partial(destination.copy, event))
             size += len(event.data) if isinstance(event, Message) else 0
@@ -234,7 +240,10 @@ def convert(
         batches = _work(recording, destination, settings, lookahead, summary)
         writes = worker.submit(next, batches, None).result()
         with tqdm(
-            desc="upsampling", total=recording.sweeps, unit="scan", leave=recording.sweeps != 1
+            desc="upsampling",
+            total=recording.scan_count,
+            unit="scan",
+            leave=recording.scan_count != 1,
         ) as bar:
             while writes is not None:
                 bar.update(summary.converted + summary.skipped + summary.unfit.total() - bar.n)

@@ -52,5 +52,5 @@ class FleetError(LidarSrError):
 
 
 def one_line(error: BaseException) -> str:
-    """Another library's error, short enough to quote."""
+    """Return another library's error as one line that is short enough to quote."""
     return " ".join(str(error).split())[:300] or type(error).__name__

@@ -9,7 +9,7 @@ from pathlib import Path
 
 @contextmanager
 def staged(target: Path) -> Iterator[Path]:
-    """A path to write a file or folder at. It replaces `target` if the block succeeds."""
+    """Give a path to write a file or folder at, which replaces `target` if the block succeeds."""
     target = target.resolve()  # through a link, not over it
     target.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(".incomplete", f".{target.name}.", target.parent) as folder:

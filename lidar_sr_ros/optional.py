@@ -18,6 +18,6 @@ _REMEDIES = {
 
 
 def missing(error: ModuleNotFoundError) -> LidarSrError:
-    """The error to show in place of a failed import, with the command that mends it."""
+    """Return the error to show in place of a failed import, with the command that mends it."""
     name = (error.name or "").partition(".")[0]
     return LidarSrError(f"{name} is not installed: {_REMEDIES.get(name, f'pip install {name}')}")

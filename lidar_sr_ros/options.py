@@ -31,17 +31,17 @@ class Option:
     flag: str = ""
 
     def allowed(self) -> str:
-        """The choices or the bounds, in words."""
+        """Return the choices or the bounds, in words."""
         if self.bounds:
             return f"{self.bounds[0]} to {self.bounds[1]} {self.unit}".strip()
         return ", ".join(map(str, self.choices)) or self.unit
 
     def describe(self) -> str:
-        """The description, with what is allowed."""
+        """Return the description, followed by what is allowed."""
         return f"{self.help} ({self.allowed()})" if self.allowed() else self.help
 
     def checked(self, value: Any) -> Any:
-        """The value in the field's own type, or a `SettingError`."""
+        """Return a value in the field's own type, or raise a `SettingError`."""
         if not self.many:
             return self._checked_item(value)
         if isinstance(value, str) or not isinstance(value, Iterable):
@@ -49,7 +49,7 @@ class Option:
         return tuple(self._checked_item(item) for item in value)
 
     def parse(self, text: str) -> Any:
-        """One value or list item, from the text that a user typed."""
+        """Read one value, or one item of a list, from the text that a user typed."""
         try:
             value = (
                 {"true": True, "false": False}[text.lower()]
@@ -82,18 +82,21 @@ _KINDS: dict[type, tuple[type, str]] = {
 
 
 def option(default: T, description: str, **limits: Any) -> T:
-    """A field of an `Options` dataclass. `limits` are `choices`, `bounds`, `unit` and `flag`."""
+    """Define a field of an `Options` dataclass.
+
+    `limits` are `choices`, `bounds`, `unit` and `flag`.
+    """
     return field(default=default, metadata={"help": description, **limits})
 
 
 def like(definition: type["Options"], name: str) -> Any:
-    """A field as another dataclass defines it."""
+    """Define a field in the same way as another dataclass does."""
     (same,) = (each for each in fields(definition) if each.name == name)
     return field(default=same.default, metadata=same.metadata)
 
 
 def unknown(name: str, known: Iterable[str]) -> SettingError:
-    """The error for a misspelt key."""
+    """Return the error for a misspelt key, which suggests the nearest known one."""
     close = difflib.get_close_matches(name, list(known), 1)
     return SettingError(
         f"unknown setting {name}" + (f"; did you mean {close[0]}?" if close else "")
@@ -102,7 +105,7 @@ def unknown(name: str, known: Iterable[str]) -> SettingError:
 
 @dataclass(frozen=True)
 class Options:
-    """Checks its fields when made."""
+    """A dataclass of options, which checks its fields when it is made."""
 
     def __post_init__(self) -> None:
         for name, each in self.options().items():
@@ -110,7 +113,7 @@ class Options:
 
     @classmethod
     def options(cls) -> dict[str, Option]:
-        """The definitions, by name."""
+        """Return the fields' definitions by name."""
         found = {}
         for each in fields(cls):
             many = get_origin(each.type) is tuple
@@ -120,11 +123,14 @@ class Options:
 
     @classmethod
     def flag(cls, name: str) -> str:
-        """A field's command-line option."""
+        """Return a field's command-line option."""
         return "--" + (cls.options()[name].flag or name.replace("_", "-"))
 
     def words(self, implied: Mapping[str, Any] | None = None) -> list[str]:
-        """The command-line options that ask for these values, given other defaults."""
+        """Return the command-line options that ask for these values.
+
+        `implied` replaces some defaults.
+        """
         words = []
         for name, each in self.options().items():
             if (value := getattr(self, name)) != (implied or {}).get(name, each.default):
@@ -134,7 +140,7 @@ class Options:
 
     @classmethod
     def from_mapping(cls: type[Self], values: Mapping[str, Any]) -> Self:
-        """Like the constructor, but names a misspelt key."""
+        """Make the options as the constructor does, but name any misspelt key."""
         for name in values.keys() - cls.options().keys():
             raise unknown(name, cls.options())
         return cls(**values)

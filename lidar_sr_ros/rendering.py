@@ -36,12 +36,15 @@ class Frame:
 
     @property
     def shape(self) -> tuple[int, int, int]:
-        """Measured beams, output rows for each, and columns."""
+        """The numbers of measured beams, of output rows for each, and of columns."""
         return len(self.scan.range), self.dense.scale, self.scan.range.shape[1]
 
 
 def _earlier_in_output(earlier: Earlier, frame: Frame) -> Earlier:
-    """In the cloud's frame, and each in a generated row, so that no ring passes it off as measured now."""
+    """Move earlier points into the cloud's frame, and give each a generated row.
+
+    No ring then passes one off as measured in this scan.
+    """
     scan, dense, xyz = frame.scan, frame.dense, earlier.xyz
     if scan.viewpoint:
         xyz = scan.viewpoint.to_cloud(xyz, scan.column_delays[earlier.column])
@@ -53,7 +56,7 @@ def _earlier_in_output(earlier: Earlier, frame: Frame) -> Earlier:
 def new_points(
     frame: Frame, prediction: Prediction, output: Output, settings: Settings
 ) -> tuple[Generated, Earlier | None]:
-    """What an output adds to the measured points, in the sensor's frame."""
+    """Return the generated and the earlier points that an output adds, in the sensor's frame."""
     scan, box, localized = frame.scan, settings.vehicle_box, prediction.localized
     generated = prediction.masked(output.threshold, output.mc_threshold)
     ranges = allowed(scan, frame.dense, generated.range, box)
@@ -76,7 +79,7 @@ def laid_out(
     settings: Settings,
     stamp_ns: int,
 ) -> Cloud:
-    """The measured points and those, in an output's layout."""
+    """Put the measured, generated and earlier points together in an output's layout."""
     (beams, width), scan = frame.scan.range.shape, frame.scan
     generated = generated or Generated(*np.zeros((2, beams, dense.scale - 1, width), np.float32))
     points, extra = assemble(scan, dense, generated), extra_points(scan, dense)
@@ -89,7 +92,7 @@ def laid_out(
 def render(
     frame: Frame, prediction: Prediction | None, output: Output, settings: Settings, stamp_ns: int
 ) -> Cloud:
-    """Without a prediction, the generated rows stay empty."""
+    """Return one output's cloud. Without a prediction, the generated rows stay empty."""
     if output.measured_only:
         return laid_out(frame, frame.sparse, None, None, output, settings, stamp_ns)
     generated, earlier = (
@@ -101,7 +104,7 @@ def render(
 def passed_through(
     points: np.ndarray, output: Output, mount: tuple[float, ...], stamp_ns: int
 ) -> Cloud:
-    """The returns of 2-D records that fit no scan, as one row."""
+    """Return the points of a cloud that fits no lidar as one row, with nothing generated."""
     index = np.flatnonzero(fields.coordinates(points.reshape(-1))[1])
     measured = as_measured(points.reshape(-1), index)
     if output.layout == "same":

@@ -17,11 +17,12 @@ MOST_SCANS = 30  # in the map
 PERIOD_NS = 100_000_000  # of scans that have no stamps, and of simulated ones
 # FAST-LIO's buffers, and the default `max_rings_num` of Autoware's ring outlier filter.
 _MOST_RINGS = {"fast-lio": 128, "autoware-aedt": 128}
+_LARGEST_ANGLE = 6.3  # radians, just over a turn; a larger angle was given in degrees
 _TOPIC = re.compile(r"(~?/)?[A-Za-z_]\w*(/[A-Za-z_]\w*)*", re.ASCII)
 
 
 def check_topic(setting: str, name: str) -> None:
-    """Refuse what ROS would."""
+    """Refuse a topic name that ROS would refuse."""
     if not _TOPIC.fullmatch(name):
         raise SettingError(f"{setting}: {name!r} is not a valid topic name")
 
@@ -31,7 +32,9 @@ class Output(Options):
     """What can differ between the outputs of one inference."""
 
     output_topic: str = option("/lidar_sr/points", "Topic of the dense cloud")
-    layout: str = option("same", "Fields and order of the points", choices=LAYOUTS)
+    layout: str = option(
+        "same", "Which consumer's point format to write; `same` keeps the input's", choices=LAYOUTS
+    )
     threshold: float = option(
         AUTO,
         "Least confidence that the `confidence` mask keeps; -1 takes the model's own",
@@ -49,45 +52,53 @@ class Output(Options):
 class Settings(Output):
     """Arguments of `Upsampler`, options of `lidar-sr upsample`, and parameters of the node."""
 
-    beams: int = option(64, "Rows of the output", choices=BEAMS)
-    model: str = option("fast", "`fast`, `paper`, `bilinear`, `bicubic`, or a model file's path")
+    beams: int = option(64, "Number of beams in the output", choices=BEAMS)
+    model: str = option(
+        "fast", "The method: `fast`, `paper`, `bilinear`, `bicubic`, or the path of a model file"
+    )
     mask: str = option(
         "auto",
-        "How doubtful points are removed; `auto` is the first of the others that the model can do",
+        "How doubtful points are removed; `auto` takes the best mask that the model has",
         choices=("auto", *MASKS),
     )
-    mc_passes: int = option(50, "Passes of `mc-dropout`", bounds=(2, 500))
-    seed: int = option(0, "Seed of `mc-dropout`", bounds=(0, 2**31 - 1))
+    mc_passes: int = option(50, "Number of random passes of the `mc-dropout` mask", bounds=(2, 500))
+    seed: int = option(0, "Seed of the `mc-dropout` mask", bounds=(0, 2**31 - 1))
     memory: int = option(
         int(AUTO),
-        "Most earlier scans to draw on; -1 takes as many as help, where model and stamps allow",
+        "Most earlier scans to draw on; 0 uses none, and -1 as many as help",
         bounds=(0, MOST_SCANS),
     )
-    memory_model: str = option("memory", "Network that weighs them: `memory`, or a path")
+    memory_model: str = option(
+        "memory", "Network that weighs the points of earlier scans: `memory`, or a path"
+    )
     odometry_topic: str = option(
-        "", "nav_msgs/Odometry that places them where the scans alone cannot"
+        "", "Topic of nav_msgs/Odometry, used where the scans alone do not show the motion"
     )
     odometry_mount: tuple[float, ...] = option(
         (),
-        "x y z roll pitch yaw of the cloud's frame in the odometry's child frame, in place of tf",
+        "Pose of the cloud's frame in the odometry's child frame, without tf: x y z roll pitch yaw",
         unit="m, rad",
     )
     odom_frame: str = option(
-        "odom", "Fixed frame of the poses in tf, used without `odometry_topic`"
+        "odom", "Frame of the odometry in tf, used if there is no `odometry_topic`"
     )
-    device: str = option("auto", "Where the network runs", choices=DEVICES)
-    backend: str = option("auto", "What runs the network", choices=("auto", "onnxruntime", "torch"))
-    threads: int = option(2, "Threads on the CPU", bounds=(1, 64))
-    metadata: str = option("", "Ouster metadata file, in place of the topic")
+    device: str = option("auto", "Device that runs the networks", choices=DEVICES)
+    backend: str = option(
+        "auto", "Library that runs the networks", choices=("auto", "onnxruntime", "torch")
+    )
+    threads: int = option(2, "Number of CPU threads", bounds=(1, 64))
+    metadata: str = option("", "Ouster metadata file, to use in place of the metadata topic")
     keep_beams: int = option(
         0, "Thin the input to so many beams first; 0 keeps all", bounds=(0, 128)
     )
     vehicle_box: tuple[float, ...] = option(
-        (), "Generate nothing in x_min x_max y_min y_max z_min z_max of the cloud's frame", unit="m"
+        (),
+        "Box in the cloud's frame that gets no generated points: x_min x_max y_min y_max z_min z_max",
+        unit="m",
     )
     mount: tuple[float, ...] = option(
         (),
-        "For `pv-rcnn`, in place of tf: x y z roll pitch yaw of the cloud's frame, from the ground",
+        "Pose of the cloud's frame over the ground, for `pv-rcnn` without tf: x y z roll pitch yaw",
         unit="m, rad",
     )
     base_frame: str = option(
@@ -110,13 +121,13 @@ class Settings(Output):
             raise SettingError(
                 "vehicle_box is x_min x_max y_min y_max z_min z_max, each min below its max"
             )
-        if self.mount and (self.mount[2] < 0 or max(map(abs, self.mount[3:])) > 6.3):
+        if self.mount and (self.mount[2] < 0 or max(map(abs, self.mount[3:])) > _LARGEST_ANGLE):
             raise SettingError(
                 "mount needs a z that is not below the ground, and its angles in radians"
             )
         if self.odometry_topic:
             check_topic("odometry_topic", self.odometry_topic)
-        if self.odometry_mount and max(map(abs, self.odometry_mount[3:])) > 6.3:
+        if self.odometry_mount and max(map(abs, self.odometry_mount[3:])) > _LARGEST_ANGLE:
             raise SettingError("odometry_mount needs its angles in radians")
         if 0 < self.keep_beams < 4:
             raise SettingError("keep_beams must be 0, or at least 4")
@@ -135,7 +146,7 @@ class Settings(Output):
 
     @property
     def most_rows(self) -> int:
-        """How many beams every output can hold."""
+        """The largest number of beams that every output can hold."""
         return min(map(_most_rows, self.outputs))
 
     @cached_property

@@ -28,7 +28,7 @@ def enter_environment() -> None:
 
 @contextmanager
 def loading(status: int) -> Iterator[None]:
-    """Within it, a signal to stop ends the process at once. After it, each acts as Ctrl-C does.
+    """Let a signal to stop end the process at once within the block, and act as Ctrl-C after it.
 
     An exception inside a compiled module's import would come out as some other error.
     """

@@ -31,7 +31,7 @@ ADJUSTABLE = ("mask", "threshold", "mc_threshold", "mc_passes", "seed")
 
 
 def _keep_buffers_mapped() -> None:
-    """Freeing one large block makes glibc reuse smaller ones, where it would map each afresh.
+    """Free one large block, so that glibc reuses smaller ones and does not map each afresh.
 
     Page faults otherwise cost about a quarter of a scan's time. The block is never touched.
     """
@@ -83,7 +83,10 @@ class Upsampler:
             spare.process(points.reshape(-1, 4), index * PERIOD_NS)
 
     def __call__(self, points: np.ndarray) -> np.ndarray:
-        """The main output's records, for records or for an array of x, y, z and perhaps intensity."""
+        """Upsample one scan, and return the main output's records.
+
+        `points` are records, or floats with x, y, z and perhaps intensity along the last axis.
+        """
         frame = self.project(points)
         self.remember(prediction := self.predict(frame))
         return self.render(frame, prediction, self.settings).points
@@ -91,7 +94,7 @@ class Upsampler:
     def process(
         self, points: np.ndarray, stamp_ns: int = 0, frame_id: str = ""
     ) -> dict[str, Cloud]:
-        """Every output by its topic, from one inference. A stamp of 0 is none."""
+        """Upsample one scan, and return every output by its topic. A stamp of 0 counts as none."""
         frame, prediction = self.project(points, frame_id), None
         if self.generates:
             self.remember(prediction := self.predict(frame, stamp_ns))
@@ -104,7 +107,7 @@ class Upsampler:
 
     @property
     def reads_transforms(self) -> bool:
-        """Whether tf can tell it anything that the settings do not."""
+        """Whether tf can tell the pipeline anything that the settings do not."""
         settings = self.settings
         own = settings.odometry_mount if settings.odometry_topic else not settings.odom_frame
         return bool((self.memory and not own) or (settings.needs_mount and not settings.mount))
@@ -146,7 +149,7 @@ class Upsampler:
         self.rig.transforms.add(parent, child, pose, stamp_ns)
 
     def project(self, points: np.ndarray, frame_id: str = "") -> Frame:
-        """The first stage. It and `render` need no device."""
+        """Project a cloud into a range image. This stage and `render` need no device."""
         scan = self._projector(as_records(points))
         if not self._grids or self._grids[0].grid.rays is not scan.grid.rays:
             self._grids = (
@@ -156,7 +159,7 @@ class Upsampler:
         return Frame(scan, *self._grids, frame_id, self.rig.mount(frame_id, scan))
 
     def _scale(self, count: int, width: int) -> int:
-        """Output rows for each of so many beams: the nearest to `beams` that every output can hold."""
+        """Choose the output rows for each of `count` beams, as near to `beams` as every output allows."""
         beams, most = self.settings.beams, self.settings.most_rows
         if count >= beams or 2 * count > most:
             raise SettingError(
@@ -180,7 +183,7 @@ class Upsampler:
         return scale
 
     def _memory_stamp(self, frame: Frame, stamp_ns: int) -> int:
-        """The time at which the memory takes a scan; 0 if it is not to be used."""
+        """Return the time at which the memory takes a scan, or 0 if the memory is not to be used."""
         if not (self.memory and self.predictor.can_fuse(self.settings, frame.dense.scale)):
             return 0
         if stamp_ns or self.settings.memory < 0:
@@ -190,7 +193,10 @@ class Upsampler:
         return (self.memory.last.stamp_ns if self.memory.last else 0) + PERIOD_NS
 
     def localize(self, frame: Frame, stamp_ns: int = 0) -> Localized | None:
-        """The scan's pose, and the map from there, if memory is in use. Asking changes nothing."""
+        """Find the scan's pose and query the map, or return None if memory is not in use.
+
+        This changes nothing.
+        """
         stamp_ns = self._memory_stamp(frame, stamp_ns)
         return (
             self.memory.localize(
@@ -203,7 +209,11 @@ class Upsampler:
     def predict(
         self, frame: Frame, stamp_ns: int = 0, localized: Localized | None = None
     ) -> Prediction:
-        """The second stage. It asks the memory, unless that is done, and changes nothing."""
+        """Predict the new pixels.
+
+        This changes nothing. It queries the map itself, unless it is given the result as
+        `localized`.
+        """
         predictor, settings, offer = self.predictor, self.settings, None
         if predictor.memory_model and (localized or self._memory_stamp(frame, stamp_ns)):
             wanted = predictor.memory_model.card.images
@@ -227,19 +237,19 @@ class Upsampler:
     def render(
         self, frame: Frame, prediction: Prediction | None, output: Output, stamp_ns: int = 0
     ) -> Cloud:
-        """The last stage, for one output. Without a prediction, its generated rows stay empty."""
+        """Return one output's cloud. Without a prediction, its generated rows stay empty."""
         return render(frame, prediction, output, self.settings, stamp_ns)
 
     def pass_through(
         self, points: np.ndarray, output: Output, stamp_ns: int = 0, frame_id: str = ""
     ) -> Cloud:
-        """One output with the measured points alone, for a cloud that raised a `GeometryError`."""
+        """Return one output with the measured points alone, for a cloud that raised a `GeometryError`."""
         return passed_through(as_records(points), output, self.rig.mount(frame_id), stamp_ns)
 
     def render_all(
         self, frame: Frame, prediction: Prediction | None, stamp_ns: int
     ) -> dict[str, Cloud]:
-        """The last stage, for every output."""
+        """Return every output's cloud by its topic."""
         outputs = self.settings.outputs
         return {
             each.output_topic: self.render(frame, prediction, each, stamp_ns) for each in outputs

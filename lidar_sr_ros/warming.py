@@ -9,7 +9,7 @@ _ROOM = np.array([(-9, -6, -ROOM_HEIGHT), (12, 7, 3)])[:, :, None, None]
 
 
 def room_drive(beams: int, columns: int, scans: int = 3) -> list[np.ndarray]:
-    """Clouds of (beams, columns, 4): x, y, z and intensity."""
+    """Return the drive's clouds, each (beams, columns, 4) with x, y, z and intensity."""
     table = Beams(np.linspace(0.3, -0.3, beams), *np.zeros((4, beams)))
     azimuth = -TURN * (np.arange(columns) + 0.5) / columns
     rays = np.array(Rays(table, azimuth).points(np.ones((beams, columns), np.float32)))

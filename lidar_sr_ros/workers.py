@@ -8,14 +8,17 @@ T = TypeVar("T")
 
 
 class Workers:
-    """`threads` counts the caller's own. Work starts in the order in which it was given."""
+    """A pool of `threads`, the caller's own included.
+
+    Work starts in the order in which it was given.
+    """
 
     def __init__(self, threads: int = 1) -> None:
         self.threads = threads
         self._pool = ThreadPoolExecutor(threads - 1, "lidar_sr") if threads > 1 else None
 
     def submit(self, work: Callable[[], T]) -> "Future[T]":
-        """Do it meanwhile; or now, if there is only the caller's thread."""
+        """Start work in another thread, or do it now if there is only the caller's."""
         if self._pool:
             return self._pool.submit(work)
         done = Future[T]()
@@ -23,7 +26,10 @@ class Workers:
         return done
 
     def each(self, work: Callable[[T], None], items: Iterable[T]) -> None:
-        """Do it for every item. The caller begins, and other threads join as they become free."""
+        """Do the work for every item.
+
+        The caller begins, and other threads join as they become free.
+        """
         left = iter(list(items))
 
         def drain() -> None:

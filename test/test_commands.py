@@ -48,11 +48,11 @@ def test_bench_reports_every_stage_with_its_ratios(cli, tmp_path):
     assert list(cpu["ms"]) == ["project", "network", "memory", "points", "total"]
     assert (
         cpu["times_faster"]["published"]
-        == report["yardsticks"]["published"]["ms"] / cpu["ms"]["total"]["p50"]
+        == report["baselines"]["published"]["ms"] / cpu["ms"]["total"]["p50"]
     )
     assert torch["agreement_with_cpu"] > 0.999
-    assert report["yardsticks"]["published"]["weights"] == 111_744
-    assert 30e6 < report["yardsticks"]["unet"]["weights"] < 36e6
+    assert report["baselines"]["published"]["weights"] == 111_744
+    assert 30e6 < report["baselines"]["unet"]["weights"] < 36e6
     assert report["hardware"]["cores"] > 0
     assert "bag to bag" in printed
 

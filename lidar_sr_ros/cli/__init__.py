@@ -16,7 +16,7 @@ _INTERRUPTED = 130
 
 
 def parser() -> argparse.ArgumentParser:
-    """Every subcommand's options."""
+    """Build the parser, with every subcommand's options."""
     top = Parser(prog="lidar-sr", description="Makes a 16-beam lidar look like a denser one.")
     top.add_argument("--version", action="version", version=metadata.version("lidar_sr_ros"))
     commands = top.add_subparsers(dest="command", required=True)

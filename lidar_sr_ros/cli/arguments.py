@@ -13,26 +13,28 @@ T = TypeVar("T", bound=Options)
 
 
 class Parser(argparse.ArgumentParser):
-    """Takes no abbreviations, which a later option could make ambiguous."""
+    """A parser that takes no abbreviations, which a later option could make ambiguous."""
 
     def __init__(self, **keywords: Any) -> None:
         super().__init__(allow_abbrev=False, **keywords)
 
     def error(self, message: str) -> NoReturn:
+        """Print one line in place of the whole usage, and exit."""
         self.exit(2, f"error: {message} (see {self.prog} --help)\n")
 
 
 class LogHandler(logging.Handler):
-    """Writes above a progress bar, not through it."""
+    """A handler that writes above a progress bar, and not through it."""
 
     def emit(self, record: logging.LogRecord) -> None:
+        """Write a record to standard error, with its level if it is a warning or worse."""
         level = "" if record.levelno < logging.WARNING else f"{record.levelname.lower()}: "
         text, bars = level + record.getMessage(), sys.modules.get("tqdm")
         (bars.tqdm.write if bars else print)(text, file=sys.stderr)
 
 
 def add_options(parser: argparse.ArgumentParser, definition: type[Options], *only: str) -> None:
-    """One option for each field, or for those named."""
+    """Add a command-line option for each field of a definition, or only for those named."""
     for name, option in definition.options().items():
         if only and name not in only:
             continue
@@ -45,7 +47,7 @@ def add_options(parser: argparse.ArgumentParser, definition: type[Options], *onl
 
 
 def given_options(args: argparse.Namespace, definition: type[Options]) -> dict[str, Any]:
-    """The options that were typed."""
+    """Return the values of the options that were typed."""
     return {
         name: [option.parse(item) for item in text] if option.many else option.parse(text)
         for name, option in definition.options().items()
@@ -54,12 +56,12 @@ def given_options(args: argparse.Namespace, definition: type[Options]) -> dict[s
 
 
 def read_options(args: argparse.Namespace, definition: type[T]) -> T:
-    """Those options, over the defaults."""
+    """Return the options that were typed, with defaults for the rest."""
     return definition(**given_options(args, definition))
 
 
 def add_overwrite(parser: argparse.ArgumentParser) -> None:
-    """The option that `check_new` asks for."""
+    """Add `--overwrite`, which `check_new` reads."""
     parser.add_argument("--overwrite", action="store_true", help="Replace the output if it exists")
 
 

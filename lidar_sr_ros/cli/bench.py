@@ -24,14 +24,17 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    """Fails if a device that was asked for cannot run, or if any disagrees with the CPU."""
-    plan = read_options(args, Benchmark)
+    """Run the benchmark.
+
+    Fail if a device that was asked for cannot run, or if any disagrees with the CPU.
+    """
+    options = read_options(args, Benchmark)
     args.json.parent.mkdir(parents=True, exist_ok=True)
-    report = bench(plan, partial(print, flush=True))
+    report = bench(options, partial(print, flush=True))
     args.json.write_text(json.dumps(report, indent=1) + "\n")
     print(f"saved {args.json}")
     for case in report["cases"]:
         if case.get("agreement_with_cpu", 1) < _LEAST_AGREEMENT:
             raise DeviceError(f"{case['device']} disagrees with the CPU on model {case['model']}")
-        if "error" in case and (plan.devices or case["device"] == "cpu"):
+        if "error" in case and (options.devices or case["device"] == "cpu"):
             raise DeviceError(case["error"])

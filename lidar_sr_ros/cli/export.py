@@ -23,7 +23,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def write(checkpoint: "Checkpoint", out: Path) -> None:
-    """Export, and report."""
+    """Export a checkpoint, and print how closely the model agrees with PyTorch."""
     from lidar_sr_ros.training.export import export
 
     log.info("exporting")

@@ -15,7 +15,7 @@ from lidar_sr_ros.cli.arguments import (
 )
 from lidar_sr_ros.errors import SettingError
 from lidar_sr_ros.federation import plan as plans
-from lidar_sr_ros.federation.plan import Garage, Limits, Listener, Plan
+from lidar_sr_ros.federation.plan import Listener, Plan, SimulatedFleet, VehicleLimits
 from lidar_sr_ros.training.recipe import ON_DRIVES, TUNING, Recipe
 
 
@@ -32,10 +32,10 @@ def configure(parser: argparse.ArgumentParser) -> None:
     serve.add_argument("keys", type=Path, help="The server's folder of `federate keys`")
     join.add_argument("keys", type=Path, help="This vehicle's folder of `federate keys`")
     join.add_argument("--server", default=f"127.0.0.1:{Listener.port}", help="HOST:PORT")
-    add_options(join, Garage, "scans", "topic", "metadata", "most_scans")
+    add_options(join, SimulatedFleet, "scans", "topic", "metadata", "most_scans")
     add_options(join, Recipe, "data")
-    add_options(join, Limits)
-    for each, own in ((simulate, Garage), (serve, Listener)):
+    add_options(join, VehicleLimits)
+    for each, own in ((simulate, SimulatedFleet), (serve, Listener)):
         each.add_argument(
             "--out",
             type=Path,
@@ -60,18 +60,22 @@ def _plan(args: argparse.Namespace) -> Plan:
 
 def _simulate(args: argparse.Namespace) -> None:
     """Run a whole fleet on this machine. The same command resumes."""
-    plan, given, path = _plan(args), given_options(args, Garage), args.out.with_suffix(".ckpt")
+    plan, given, path = (
+        _plan(args),
+        given_options(args, SimulatedFleet),
+        args.out.with_suffix(".ckpt"),
+    )
     if "data" in given and given.setdefault("clients", len(given["data"])) != len(given["data"]):
         raise SettingError("--clients must be the number of recordings, or be left out")
-    garage = Garage.from_mapping(
+    simulated = SimulatedFleet.from_mapping(
         (plans.PAPER_FLEET if args.preset and "data" not in given else {}) | given
     )
     from lidar_sr_ros.federation import local, server
 
-    words = ["lidar-sr", "federate", "simulate", *plan.words(), *garage.words()]
+    words = ["lidar-sr", "federate", "simulate", *plan.words(), *simulated.words()]
     run = server.open_run(plan, path, shlex.join(words))
     if run.step < plan.rounds:
-        local.simulate(local.vehicles(garage, plan), plan, run, partial(run.save, path))
+        local.simulate(local.vehicles(simulated, plan), plan, run, partial(run.save, path))
     server.finish(run, path)
     export.write(run, args.out)
 
@@ -110,12 +114,12 @@ def _join(args: argparse.Namespace) -> None:
         raise SettingError("a vehicle needs --data: its recordings")
     from lidar_sr_ros.federation import joining
 
-    joining.join(args.keys, args.server, recipe, read_options(args, Limits).most_seconds)
+    joining.join(args.keys, args.server, recipe, read_options(args, VehicleLimits).most_seconds)
 
 
 _PARTS = {"simulate": _simulate, "keys": _keys, "serve": _serve, "join": _join}
 
 
 def run(args: argparse.Namespace) -> None:
-    """Run one of them."""
+    """Run the part of `federate` that was named."""
     _PARTS[args.part](args)

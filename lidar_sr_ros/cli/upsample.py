@@ -48,7 +48,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    """Convert, and report."""
+    """Convert the recording, and report what became of its scans."""
     from lidar_sr_ros.conversion import convert
 
     summary = convert(

@@ -1,4 +1,7 @@
-"""Between PointCloud2 messages and NumPy record arrays. Any class with its attributes will do."""
+"""Conversion between PointCloud2 messages and NumPy record arrays.
+
+Any class with a PointCloud2's attributes serves as a message.
+"""
 
 from typing import Any
 
@@ -46,7 +49,7 @@ def _point_type(message: Any) -> np.dtype:
 
 
 def point_type(fields: dict[str, tuple[Any, int]], itemsize: int) -> np.dtype:
-    """The record type with these (type, offset) fields."""
+    """Return the record type that has these fields, each given as (type, offset)."""
     return np.dtype(
         {
             "names": list(fields),
@@ -58,17 +61,17 @@ def point_type(fields: dict[str, tuple[Any, int]], itemsize: int) -> np.dtype:
 
 
 def fields_of(kind: np.dtype) -> dict[str, tuple[np.dtype, int]]:
-    """The inverse of `point_type`."""
+    """Return each field of a record type as (type, offset). This is the inverse of `point_type`."""
     return {name: (entry[0], entry[1]) for name, entry in (kind.fields or {}).items()}
 
 
 def stamp_ns(header: Any) -> int:
-    """A header's stamp."""
+    """Return a header's stamp in nanoseconds."""
     return int(header.stamp.sec * 10**9 + header.stamp.nanosec)
 
 
 def decode(message: Any) -> np.ndarray:
-    """A message's points as (height, width) records, without a copy."""
+    """Return a message's points as (height, width) records, without a copy."""
     height, width, step = message.height, message.width, message.point_step
     check_size(height * width, step)
     kind, size = _point_type(message), len(message.data)
@@ -85,7 +88,10 @@ def decode(message: Any) -> np.ndarray:
 
 
 def describe(points: np.ndarray, field_class: Any) -> dict[str, Any]:
-    """Every attribute of the message for (height, width) records but `header`, `data`, `is_dense`."""
+    """Return the PointCloud2 attributes that describe (height, width) records.
+
+    The caller adds `header`, `data` and `is_dense`.
+    """
     height, width = points.shape
     fields = [
         field_class(
@@ -107,12 +113,15 @@ def describe(points: np.ndarray, field_class: Any) -> dict[str, Any]:
 
 
 def as_bytes(points: np.ndarray) -> np.ndarray:
-    """Contiguous records as flat bytes, without a copy."""
+    """Return contiguous records as flat bytes, without a copy."""
     return points.reshape(-1).view(np.uint8)
 
 
 def as_records(points: np.ndarray) -> np.ndarray:
-    """Records, or rows of x, y, z and perhaps intensity, as checked little-endian 2-D records."""
+    """Check a cloud, and return it as little-endian 2-D records.
+
+    It may come as records, or as floats with x, y, z and perhaps intensity along the last axis.
+    """
     points = np.asarray(points)
     if points.dtype.names is None:
         if points.ndim not in (2, 3) or points.shape[-1] not in (3, 4) or points.dtype.kind != "f":

@@ -11,14 +11,30 @@ from lidar_sr_ros.errors import GeometryError
 
 MAX_COLUMNS = 16384
 _STAGGER = 2.5  # columns between neighbouring rows, beyond which they are shifted into line
-_SAME_RAY = 0.3  # columns
-_REGULAR = 0.6  # see `_regularity`
-_FILTERED = 2.5  # times the far points' step in azimuth
+_SAME_RAY = 0.3  # columns within which two returns may lie on one ray
+_REGULAR = 0.6  # the `_regularity` from which firings count as evenly spaced
+_FILTERED = 2.5  # near points' step in azimuth, over far ones', that only a voxel filter makes
+_FEWEST_COLUMNS = 8
+_LARGEST_SIDE = 0.05  # metres by which a real laser may lie beside the axis
+# A turn is even if this share of its points lie within so many columns of their even places.
+_EVEN_SHARE, _EVEN_WITHIN = 0.9, 0.25
+_SAME_DIRECTION = 1e-4  # radians within which two directions differ only by rounding
+_MOST_STALLED = 0.1  # share of the columns that may fail to advance, in a cloud that sweeps round
+_MOST_TURNS = 1.5  # columns that span more hold two sweeps
+_FULL_TURN = 0.98  # share of a turn that a cloud must span for its rows to be shifted round
+_NEARLY_POWER = 0.004  # relative error within which a width is taken for a power of two
+_FOLLOWS = 0.5  # mean cosine from which azimuth follows the points' order or times
+# A sweep overlaps itself where points within so many columns lie that share of the sweep apart.
+_OVERLAP_COLUMNS, _OVERLAP_PROGRESS = 0.7, 0.8
+_SAME_FIRING = 0.5  # columns' worth of time within which two returns come from one firing
+_NARROWER = (1, 1.01, 1.02, 1.04, 1.08, 1.16, 1.3)  # factors of more columns, tried in turn
+_MOST_DISPLACED = 0.01  # share of the rays that may end up over a column from their place
+_FIRING_SPREAD = 0.9  # columns' worth of time over which the lasers of one firing are spread
 
 
 @dataclass(frozen=True)
 class Columns:
-    """The column of each return, and the image's cells."""
+    """The column of each return, and the point in each cell of the image."""
 
     column: np.ndarray
     azimuth: np.ndarray  # of each column
@@ -27,12 +43,17 @@ class Columns:
 
 
 def _check_width(width: float) -> None:
-    if not 8 <= width <= MAX_COLUMNS:
-        raise GeometryError(f"the scan has {width:.0f} columns; the limit is 8 to {MAX_COLUMNS}")
+    if not _FEWEST_COLUMNS <= width <= MAX_COLUMNS:
+        raise GeometryError(
+            f"the scan has {width:.0f} columns; the limit is {_FEWEST_COLUMNS} to {MAX_COLUMNS}"
+        )
 
 
 def _azimuths(returns: Returns, rows: Rows, column: np.ndarray, width: int) -> np.ndarray | None:
-    """An even full turn if that fits; else each column's own, if they advance steadily."""
+    """Return each column's azimuth, or None if the columns do not advance steadily.
+
+    An even full turn is preferred where it fits.
+    """
     row, count, every = rows.row, len(rows.altitude), np.arange(width)
 
     def left_over(azimuth: np.ndarray) -> np.ndarray:
@@ -44,27 +65,28 @@ def _azimuths(returns: Returns, rows: Rows, column: np.ndarray, width: int) -> n
         # A beam that starts beside the axis sees near things at a slightly other azimuth.
         error, nearness = left_over(even), 1 / returns.radius
         offset, side = fit_lines(nearness, error, row, count)
-        error = error - offset[row] - side.clip(-0.05, 0.05)[row] * nearness
-        if np.mean(np.abs(error) < 0.25 * TURN / width) > 0.9:
+        error = error - offset[row] - side.clip(-_LARGEST_SIDE, _LARGEST_SIDE)[row] * nearness
+        if np.mean(np.abs(error) < _EVEN_WITHIN * TURN / width) > _EVEN_SHARE:
             return even
     seen = np.flatnonzero(np.bincount(column))
-    if len(seen) < 8:
+    if len(seen) < _FEWEST_COLUMNS:
         return None
     azimuth = mean_angle(returns.azimuth, column, width)
     for _ in range(4):
         azimuth += mean_angle(left_over(azimuth), column, width)
     advance = wrap(np.diff(azimuth[seen]))
     step = np.median(advance / np.diff(seen))
-    if abs(step) < 1e-4 or np.mean(advance / step < _SAME_RAY) > 0.1:
+    if abs(step) < _SAME_DIRECTION or np.mean(advance / step < _SAME_RAY) > _MOST_STALLED:
         return None
-    if abs(step) * width > 1.5 * TURN:  # all second returns follow all first ones
+    if abs(step) * width > _MOST_TURNS * TURN:  # all second returns follow all first ones
         return None
     drift = np.unwrap(azimuth[seen] - step * seen)
-    return step * every + np.interp(every, seen, drift)
+    uneven: np.ndarray = step * every + np.interp(every, seen, drift)
+    return uneven
 
 
 def keep_columns(returns: Returns, rows: Rows, size: int) -> Columns | None:
-    """An organized cloud's own columns, destaggered. None if they do not sweep round."""
+    """Return an organized cloud's own columns, destaggered, or None if they do not sweep round."""
     if rows.lattice is None:
         return None
     count, width = rows.lattice.shape
@@ -81,7 +103,7 @@ def keep_columns(returns: Returns, rows: Rows, size: int) -> Columns | None:
     ahead = wrap(offset - offset[0]) / np.median(np.diff(azimuth))
     shift = np.zeros(count, int)
     if np.abs(np.diff(ahead)).max() > _STAGGER:
-        if abs(azimuth[-1] - azimuth[0]) < 0.98 * TURN:
+        if abs(azimuth[-1] - azimuth[0]) < _FULL_TURN * TURN:
             return None
         shift[seen] = np.round(ahead) - np.round(ahead.mean())
     cells = np.take_along_axis(rows.lattice, (np.arange(width) - shift[:, None]) % width, 1)
@@ -89,9 +111,10 @@ def keep_columns(returns: Returns, rows: Rows, size: int) -> Columns | None:
 
 
 def _columns_a_turn(steps: np.ndarray, slack: float) -> float:
-    """From the angles between neighbours in a row, of which up to half may be second returns.
+    """Estimate the columns in a turn from the angles between neighbours in a row.
 
-    Only those count that are within `slack` of a whole number of usual steps.
+    Up to half of the neighbours may be second returns. Only those angles count that are within
+    `slack` of a whole number of usual steps.
     """
     steps = steps[steps > max(_SAME_RAY * np.percentile(steps, 60), 1e-5)]
     if not len(steps):
@@ -105,14 +128,17 @@ def _columns_a_turn(steps: np.ndarray, slack: float) -> float:
 
 
 def _regularity(turned: np.ndarray, width: float) -> float:
-    """From 0 to 1: how well one row's points keep to the steps of so many columns a turn."""
+    """Rate from 0 to 1 how well one row's points keep to a grid of `width` columns a turn."""
     return float(abs(np.exp(1j * TURN * width * turned).mean()))
 
 
 def _whole(width: float, turned: np.ndarray) -> tuple[float, bool]:
-    """A whole number of columns, unless deskewing stretched the turn; and whether firings are regular."""
+    """Return the columns in a turn, and whether the firings are regular.
+
+    The number is a whole one, unless deskewing has stretched the turn.
+    """
     power = 2 ** round(np.log2(width))
-    whole = power if abs(width / power - 1) < 0.004 else round(width)
+    whole = power if abs(width / power - 1) < _NEARLY_POWER else round(width)
     if _regularity(turned, whole) > _REGULAR:
         return whole, True
     best = max(width + np.arange(-1.5, 1.5, 0.1), key=lambda each: _regularity(turned, each))
@@ -120,7 +146,10 @@ def _whole(width: float, turned: np.ndarray) -> tuple[float, bool]:
 
 
 def _check_unfiltered(steps: np.ndarray, radius: np.ndarray) -> None:
-    """A lidar's steps in azimuth are alike near and far. A voxel filter widens the near ones."""
+    """Refuse a cloud that has been through a voxel filter.
+
+    A lidar's steps in azimuth are alike near and far, and such a filter widens the near ones.
+    """
     sample = np.s_[:: len(steps) // 1000 + 1]
     steps, radius = steps[sample], radius[sample]
     near, far = (
@@ -134,7 +163,10 @@ def _check_unfiltered(steps: np.ndarray, radius: np.ndarray) -> None:
 
 
 def _ranked(row: np.ndarray, turns: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The order by row and angle, and the turns from each point to the next: over 1 between rows."""
+    """Sort the points by row and angle, and return the order and the turns between neighbours.
+
+    The step from one row to the next is more than one turn.
+    """
     key = row * 4 + turns
     ranked = np.argsort(key, kind="stable")
     return ranked, np.diff(key[ranked])
@@ -143,7 +175,10 @@ def _ranked(row: np.ndarray, turns: np.ndarray) -> tuple[np.ndarray, np.ndarray]
 def _places(
     returns: Returns, row: np.ndarray, count: int, turned: np.ndarray
 ) -> tuple[np.ndarray, float, bool]:
-    """Each return's place in columns, near a whole one if firings are regular; then as `_whole`."""
+    """Return each return's fractional column, then the two results of `_whole`.
+
+    The columns are nearly whole numbers if the firings are regular.
+    """
     ranked, apart = _ranked(row, turned)
     steps = apart[apart < 1] * TURN
     fullest = turned[row == np.bincount(row).argmax()]
@@ -160,41 +195,43 @@ def _places(
 def _rays(
     returns: Returns, ranked: np.ndarray, close: np.ndarray, together: np.ndarray | None
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Group `close` neighbours that fired `together`, or else point exactly the same way.
+    """Group the returns that share a ray, such as first and second returns.
 
-    Gives `ranked` with each ray's nearest return first, and each return's ray.
+    Those are `close` neighbours that fired `together`, or without times, that point exactly the
+    same way. The results are `ranked` with each ray's nearest return first, and each return's ray.
     """
     if together is None:
         direction = (returns.azimuth[ranked], (returns.z / returns.radius)[ranked])
-        together = np.abs(np.diff(direction)).max(0) < 1e-4
+        together = np.abs(np.diff(direction)).max(0) < _SAME_DIRECTION
     ray = np.cumsum(np.append(True, ~(close & together))) - 1
     nearest_first = ray - 0.5 / (1 + returns.radius[ranked].astype(float))
     return ranked[np.argsort(nearest_first, kind="stable")], ray
 
 
 def _queue(row: np.ndarray, place: np.ndarray) -> tuple[np.ndarray, float]:
-    """Whole columns for sorted places: a ray that finds its cell taken moves on to the next free one.
+    """Give each sorted ray a whole column, moving it on to the next free one if its own is taken.
 
-    Where firings are too irregular for that, the columns get narrower by the factor that is returned.
+    Where firings are too irregular for that, the columns get narrower by the factor that is
+    returned.
     """
-    for narrower in (1, 1.01, 1.02, 1.04, 1.08, 1.16, 1.3):
+    for narrower in _NARROWER:
         wanted = np.round(place * narrower).astype(int)
         ahead = np.arange(len(row)) - row * (8 * MAX_COLUMNS + len(row))
         column = np.maximum.accumulate(wanted - ahead) + ahead
-        if np.mean(column - wanted > 1) < 0.01:
+        if np.mean(column - wanted > 1) < _MOST_DISPLACED:
             break
     return column, narrower
 
 
 def assign_columns(returns: Returns, rows: Rows, times: np.ndarray | None) -> Columns:
-    """Columns from azimuth, clockwise from the first point. No two rays share a cell."""
+    """Find columns from azimuth, clockwise from the first point, so that no two rays share a cell."""
     row, count = rows.row, len(rows.altitude)
     order = times if times is not None and np.ptp(times) > 0 else returns.index
     progress = (order - order.min()) / np.ptp(order)
     # How closely azimuth follows that order, clockwise and anticlockwise; neither, if it is shuffled.
     turn = (TURN * progress[::16]).astype(np.float32)
     follows = [abs(np.exp(1j * (returns.azimuth[::16] + way * turn)).mean()) for way in (1, -1)]
-    progress = progress if follows[0] >= follows[1] or follows[1] < 0.5 else 1 - progress
+    progress = progress if follows[0] >= follows[1] or follows[1] < _FOLLOWS else 1 - progress
     start = float(returns.azimuth[progress.argmin()])
     turned = (start - returns.azimuth.astype(float)) / TURN
     turned -= np.floor(turned + 1e-4)
@@ -203,13 +240,15 @@ def assign_columns(returns: Returns, rows: Rows, times: np.ndarray | None) -> Co
     place -= width * np.floor((place + 0.5) / width)
 
     ranked, apart = _ranked(row, place / width)
-    overlap = (apart * width < 0.7) & (np.abs(np.diff(progress[ranked])) > 0.8)
-    if max(follows) > 0.5 and overlap.any():
+    overlap = (apart * width < _OVERLAP_COLUMNS) & (
+        np.abs(np.diff(progress[ranked])) > _OVERLAP_PROGRESS
+    )
+    if max(follows) > _FOLLOWS and overlap.any():
         # The scan runs past a full turn: its end gets columns of its own.
         place, width, regular = _places(returns, row, count, turned + np.round(progress - turned))
         ranked, apart = _ranked(row, place / width)
 
-    together = np.abs(np.diff(progress[ranked])) * width < 0.5 if order is times else None
+    together = np.abs(np.diff(progress[ranked])) * width < _SAME_FIRING if order is times else None
     ranked, ray = _rays(returns, ranked, apart * width < _SAME_RAY, together)
     nearest = np.diff(ray, prepend=-1) > 0
     kept, column = ranked[nearest], np.empty_like(row)
@@ -228,7 +267,7 @@ def assign_columns(returns: Returns, rows: Rows, times: np.ndarray | None) -> Co
 
 
 def firing_shifts(columns: Columns, rows: Rows, times: np.ndarray | None) -> np.ndarray:
-    """For each row, the columns between it and the first row's firing of the same moment."""
+    """Return by how many columns each row is shifted from the first row's firing of the same moment."""
     (count, width), shifts = columns.cells.shape, np.zeros(len(columns.cells), int)
     if times is None:
         return shifts
@@ -243,5 +282,5 @@ def firing_shifts(columns: Columns, rows: Rows, times: np.ndarray | None) -> np.
         late = image[upper] - image[lower]
         late = late[np.abs(late) < abs(tick) * width / 4]
         behind = np.median(late) / tick if len(late) else 0
-        shifts[lower:] += round(behind) if abs(behind) > 0.9 else 0  # less is one firing's spread
+        shifts[lower:] += round(behind) if abs(behind) > _FIRING_SPREAD else 0
     return shifts

@@ -14,11 +14,16 @@ from lidar_sr_ros.cloud.grid import Grid, Scan
 from lidar_sr_ros.cloud.intensity import continues_below
 
 MOST_CONFIDENT = 0.999  # for a generated point; 1 marks the measured ones
-_BLOCK_BYTES = 2**19
+_LEAST_CONFIDENT = 0.001  # for a generated point; 0 marks an empty cell
+_BLOCK_BYTES = 2**19  # of output records that are written together, which fit a processor's cache
 
 
 class DenseGrid:
-    """The output's rows. Measured beam i is row `first_row + i * scale`, from the last if `inverted`."""
+    """The rays and rows of the output.
+
+    Measured beam i is row `first_row + i * scale`, counted from the last row if the grid is
+    `inverted`.
+    """
 
     def __init__(self, grid: Grid, scale: int) -> None:
         self.grid, self.scale, self.first_row = grid, scale, (scale - 1) * grid.inverted
@@ -34,13 +39,14 @@ class DenseGrid:
         self.altitude = beams.altitude.reshape(-1, scale).astype(np.float32)  # (H, S)
 
     def output_rows(self, rows: np.ndarray) -> np.ndarray:
-        """Rows that count from the top measured beam, as the output numbers them."""
+        """Convert rows that count from the top measured beam into the output's row numbers."""
         last = self.altitude.size - 1
         rows = (self.first_row + rows).clip(max=last)
-        return last - rows if self.grid.inverted else rows
+        numbers: np.ndarray = last - rows if self.grid.inverted else rows
+        return numbers
 
     def points(self, ranges: np.ndarray) -> list[np.ndarray]:
-        """The x, y and z of generated ranges, (H, S - 1, W)."""
+        """Return the x, y and z of generated ranges, each (H, S - 1, W)."""
         rows = ranges.reshape(-1, ranges.shape[2])
         return [axis.reshape(ranges.shape) for axis in self._rays.points(rows)]
 
@@ -67,7 +73,7 @@ class Earlier:
 
 @lru_cache(16)
 def output_type(kind: np.dtype) -> np.dtype:
-    """The input's fields at their offsets, and `confidence` after the last one."""
+    """Return the output's record type: the input's fields at their offsets, then `confidence`."""
     layout = fields_of(kind)
     if "confidence" in layout:
         layout = {"sensor_" * (n == "confidence") + n: entry for n, entry in layout.items()}
@@ -81,7 +87,7 @@ def output_type(kind: np.dtype) -> np.dtype:
 
 
 def widened(points: np.ndarray, extra: int = 0) -> np.ndarray:
-    """Flat records in the output type, followed by `extra` blank ones."""
+    """Copy flat records into the output type, and append `extra` blank ones."""
     out = np.zeros(len(points) + extra, output_type(points.dtype))
     raw = out.view(np.uint8).reshape(-1, out.itemsize)
     raw[: len(points), : points.itemsize] = points.view(np.uint8).reshape(-1, points.itemsize)
@@ -89,7 +95,10 @@ def widened(points: np.ndarray, extra: int = 0) -> np.ndarray:
 
 
 def _sources(scan: Scan) -> tuple[np.ndarray, np.ndarray]:
-    """Records to copy from, and the index of a blank one for each column, with its time."""
+    """Return a table of records to copy from, and the index of each column's blank record in it.
+
+    A blank record has no point, but has its column's time.
+    """
     width, count = scan.range.shape[1], len(scan.points)
     table = widened(scan.points, width)
     seen = np.flatnonzero(scan.returned.any(0))
@@ -105,30 +114,37 @@ def _sources(scan: Scan) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _donors(scan: Scan, ranges: np.ndarray, new: np.ndarray, blank: np.ndarray) -> np.ndarray:
-    """For each new pixel, the cell above or below whose range is nearer to its own; else `blank`.
+    """Choose the record that each new pixel copies.
+
+    That is the cell above or below whose range is nearer to its own, or `blank` where it has no
+    point.
 
     Arithmetic on the masks is several times faster than `np.where`.
     """
     cells = (scan.grid.cells - blank).astype(np.int32)
     to_lower = np.append(cells[1:], cells[-1:], 0) - cells
     chosen = cells[:, None] + to_lower[:, None] * continues_below(scan.range, ranges)
-    return chosen * new + blank.astype(np.int32)
+    donors: np.ndarray = chosen * new + blank.astype(np.int32)
+    return donors
 
 
 def inside(box: tuple[float, ...], xyz: Iterable[np.ndarray]) -> np.ndarray:
-    """Which points lie in a box: x, y and z, low and high."""
+    """Return which points lie in a box of x_min, x_max, y_min, y_max, z_min and z_max."""
     bounds = zip(xyz, box[::2], box[1::2], strict=True)
-    return np.logical_and.reduce([(low <= axis) & (axis <= high) for axis, low, high in bounds])
+    within: np.ndarray = np.logical_and.reduce(
+        [(low <= axis) & (axis <= high) for axis, low, high in bounds]
+    )
+    return within
 
 
 def placed(scan: Scan, dense: DenseGrid, ranges: np.ndarray) -> Iterable[np.ndarray]:
-    """The x, y and z of generated ranges, in the cloud's frame."""
+    """Return the x, y and z of generated ranges in the cloud's frame."""
     xyz = dense.points(ranges)
     return scan.in_cloud_frame(np.array(xyz), ranges) if scan.viewpoint else xyz
 
 
 def allowed(scan: Scan, dense: DenseGrid, ranges: np.ndarray, box: tuple[float, ...]) -> np.ndarray:
-    """Generated ranges, without those in a lost packet or inside `box`."""
+    """Return the generated ranges, with 0 for those beside a lost packet or inside `box`."""
     if (lost := scan.lost()).any():
         ranges = ranges * ~(lost | np.append(lost[1:], lost[-1:], 0))[:, None]
     return ranges * ~inside(box, placed(scan, dense, ranges)) if box else ranges
@@ -137,11 +153,11 @@ def allowed(scan: Scan, dense: DenseGrid, ranges: np.ndarray, box: tuple[float, 
 def _own_fields(
     scan: Scan, dense: DenseGrid, generated: Generated, kind: np.dtype
 ) -> dict[str, np.ndarray]:
-    """The fields that generated points do not copy, each (H, G, W)."""
+    """Compute the fields that generated points do not copy from a neighbour, each (H, G, W)."""
     ranges, new = generated.range, generated.range > 0
     with np.errstate(invalid="ignore"):
         own = dict(zip("xyz", placed(scan, dense, ranges / new), strict=True))  # 0 / 0 is NaN
-    own["confidence"] = generated.confidence.clip(0.001, MOST_CONFIDENT) * new
+    own["confidence"] = generated.confidence.clip(_LEAST_CONFIDENT, MOST_CONFIDENT) * new
     for name in fields.present(kind, fields.RANGE):
         own[name] = ranges if kind[name].kind == "f" else ranges * 1000 + 0.5
     if generated.intensity is not None:
@@ -154,7 +170,7 @@ def _own_fields(
 
 
 def assemble(scan: Scan, dense: DenseGrid, generated: Generated) -> np.ndarray:
-    """The organized (H * S, W) cloud."""
+    """Interleave measured and generated points into the organized (H * S, W) cloud."""
     (beams, width), scale, first = scan.range.shape, dense.scale, dense.first_row
     table, blank = _sources(scan)
     own, raw = _own_fields(scan, dense, generated, table.dtype), f"V{table.itemsize}"
@@ -181,7 +197,7 @@ def assemble(scan: Scan, dense: DenseGrid, generated: Generated) -> np.ndarray:
 
 
 def as_measured(points: np.ndarray, index: np.ndarray) -> np.ndarray:
-    """The returns with these indices among flat records, in the output type."""
+    """Copy the flat records with these indices into the output type, marked as measured."""
     raw = points.view(f"V{points.itemsize}")  # a copy of records would lose their padding
     out = widened(raw[index].view(points.dtype))
     out["confidence"] = 1
@@ -189,13 +205,13 @@ def as_measured(points: np.ndarray, index: np.ndarray) -> np.ndarray:
 
 
 def extra_points(scan: Scan, dense: DenseGrid) -> tuple[np.ndarray, np.ndarray]:
-    """The measured points that the image has no cell for, in the output type, and their rows."""
+    """Return the measured points that have no cell in the image, and their output rows."""
     index, row = scan.grid.extra
     return as_measured(scan.points, index), dense.output_rows(row * dense.scale)
 
 
 def with_extra(organized: np.ndarray, points: np.ndarray, rows: np.ndarray) -> np.ndarray:
-    """The organized cloud, with as many more columns as those points need in their rows."""
+    """Add points that have no cell to an organized cloud, in as many new columns as their rows need."""
     if not len(points):
         return organized
     (height, width), order = organized.shape, np.argsort(rows, kind="stable")

@@ -7,16 +7,16 @@ from lidar_sr_ros.cloud.dense import MOST_CONFIDENT, Earlier
 
 
 def polar(name: str, x: np.ndarray, y: np.ndarray, z: np.ndarray) -> np.ndarray:
-    """`azimuth` or `elevation` in radians, or else the distance in metres."""
+    """Return the points' `azimuth` or `elevation` in radians, or for any other name their distance."""
     if name == "azimuth":
-        return np.arctan2(y, x)
+        return np.asarray(np.arctan2(y, x))
     if name == "elevation":
-        return np.arctan2(z, np.sqrt(x * x + y * y))
-    return np.sqrt(x * x + y * y + z * z)
+        return np.asarray(np.arctan2(z, np.sqrt(x * x + y * y)))
+    return np.asarray(np.sqrt(x * x + y * y + z * z))
 
 
 class Flat:
-    """Reads like flat records: the organized cloud's returns, any extra ones, any earlier ones.
+    """The organized cloud's returns, then any extra and any earlier points, read like flat records.
 
     An earlier point takes its time, and what else the map does not hold, from its nearest pixel.
     """
@@ -40,7 +40,7 @@ class Flat:
         return len(self.rows)
 
     def _of_earlier(self, name: str, earlier: Earlier) -> np.ndarray:
-        own = dict(
+        own: dict[str, np.ndarray] = dict(
             zip(
                 (*"xyz", *fields.intensity_names(self.dtype)),
                 (*earlier.xyz, *earlier.intensity),
@@ -53,7 +53,8 @@ class Flat:
             return np.full(len(earlier.row), MOST_CONFIDENT)
         if name in ("azimuth", "elevation", "distance"):
             return polar(name, *earlier.xyz)
-        return self._image[name][self._earlier_cells]
+        copied: np.ndarray = self._image[name][self._earlier_cells]
+        return copied
 
     def __getitem__(self, name: str) -> np.ndarray:
         if name not in self._read:

@@ -6,16 +6,17 @@ from functools import cached_property
 import numpy as np
 
 TURN = 2 * np.pi
-_STEEPEST = np.radians(85)
+_STEEPEST = np.radians(85)  # rows that are continued past the known beams stay below it
 
 
 def wrap(angle: np.ndarray, period: float = TURN) -> np.ndarray:
-    """The equivalent angle nearest to 0."""
-    return angle - period * np.round(angle / period)
+    """Return the equivalent angle that is nearest to 0."""
+    wrapped: np.ndarray = angle - period * np.round(angle / period)
+    return wrapped
 
 
 def mean_angle(angle: np.ndarray, group: np.ndarray, groups: int) -> np.ndarray:
-    """The circular mean of each group."""
+    """Return the circular mean of each group of angles."""
     sine, cosine = (np.bincount(group, part(angle), groups) for part in (np.sin, np.cos))
     return np.arctan2(sine, cosine)
 
@@ -23,9 +24,10 @@ def mean_angle(angle: np.ndarray, group: np.ndarray, groups: int) -> np.ndarray:
 def fit_lines(
     x: np.ndarray, y: np.ndarray, group: np.ndarray, groups: int, noise: np.ndarray | float = 0
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Intercept and slope for each group. One whose x hardly varies takes the others' slope.
+    """Fit a line to each group, and return the intercepts and the slopes.
 
-    An x within `noise` of its group's mean has no say in the slope.
+    A group whose x hardly varies takes the slope of the others. An x within `noise` of its group's
+    mean has no say in the slope.
     """
     count = np.bincount(group, minlength=groups).clip(1)
     mean_x, mean_y = (np.bincount(group, values, groups) / count for values in (x, y))
@@ -38,17 +40,21 @@ def fit_lines(
 
 
 def extend(at: np.ndarray, known: np.ndarray, altitude: np.ndarray) -> np.ndarray:
-    """Altitudes of rows `at`: even between the `known` rows, and at the last spacing beyond."""
+    """Return the altitudes of rows `at`, from those of the `known` rows.
+
+    They are evenly spaced between known rows, and continue the last spacing beyond them.
+    """
     rates = np.diff(altitude) / np.diff(known)
     up, down = (known[0] - at).clip(0), (at - known[-1]).clip(0)
     rise = min(-rates[0], max(_STEEPEST - altitude[0], 1e-3) / max(up.max(), 1))
     fall = min(-rates[-1], max(_STEEPEST + altitude[-1], 1e-3) / max(down.max(), 1))
-    return np.interp(at, known, altitude) + up * rise - down * fall
+    extended: np.ndarray = np.interp(at, known, altitude) + up * rise - down * fall
+    return extended
 
 
 @dataclass(frozen=True)
 class Beams:
-    """One entry a row, top beam first, in radians and metres.
+    """A sensor's beams, top beam first, in radians and metres.
 
     Range counts from (forward, side, height), in a frame that turns with the beam.
     """
@@ -66,18 +72,21 @@ class Beams:
         return Beams(*(values[rows] for values in vars(self).values()))
 
     def rolled(self) -> "Beams":
-        """In a frame that is turned upside down about x."""
+        """Return the beams in a frame that is turned upside down about x."""
         return Beams(-self.altitude, -self.azimuth, self.forward, -self.side, -self.height)[::-1]
 
     def divided(self, scale: int) -> "Beams":
-        """Beam i at row i * scale, each gap divided evenly, and one more gap below the last."""
+        """Return `scale` times as many beams, with beam i at row i * scale.
+
+        Each gap is divided evenly, and one more gap follows below the last beam.
+        """
         known, at = np.arange(len(self)), np.arange(len(self) * scale) / scale
         others = (np.interp(at, known, values) for values in list(vars(self).values())[1:])
         return Beams(extend(at, known, self.altitude), *others)
 
 
 class Rays:
-    """Beams by columns."""
+    """The ray of each pixel, from the beams and the azimuths of the columns."""
 
     def __init__(self, beams: Beams, columns: np.ndarray) -> None:
         self.beams, self.columns = beams, columns
@@ -95,7 +104,7 @@ class Rays:
 
     @cached_property
     def rolled(self) -> "Rays":
-        """In a frame that is turned upside down about x."""
+        """The same rays in a frame that is turned upside down about x."""
         return Rays(self.beams.rolled(), -self.columns)
 
     @cached_property
@@ -106,13 +115,13 @@ class Rays:
         return np.cos(azimuth), np.sin(azimuth)
 
     def points(self, ranges: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """The x, y and z of a range image."""
+        """Return the x, y and z of a range image."""
         (cosine, sine), ahead = self._heading, ranges * self._level + self._forward
         x, y = ahead * cosine - self._side * sine, ahead * sine + self._side * cosine
         return x, y, ranges * self._rise + self._height
 
     def locate(self, xyz: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """For (3, rows, columns) points: the range along each ray, and the distance from it."""
+        """Return the range of (3, rows, columns) points along their rays, and their distance from them."""
         (cosine, sine), (x, y, z) = self._heading, xyz
         ahead, up = x * cosine + y * sine - self._forward, z - self._height
         aside, above = y * cosine - x * sine - self._side, up * self._level - ahead * self._rise

@@ -11,6 +11,9 @@ from lidar_sr_ros.cloud.intensity import continues_below
 from lidar_sr_ros.cloud.viewpoint import HALF_ROLL, Viewpoint
 from lidar_sr_ros.errors import SettingError
 
+_LEVEL_RUN = 4  # a surface is level if it runs so many times as far as it rises
+_LEVEL_STEP = 0.15  # share of its height; a larger step is a jump from one thing to another
+
 
 @dataclass(frozen=True, eq=False)
 class Grid:
@@ -33,10 +36,11 @@ class Grid:
     @property
     def closed(self) -> bool:
         """Whether the last column is next to the first."""
-        return abs(self.step * self.cells.shape[1] - TURN) < 1.5 * self.step
+        closed: bool = abs(self.step * self.cells.shape[1] - TURN) < 1.5 * self.step
+        return closed
 
     def thinned(self, beams: int) -> "Grid":
-        """So many beams, evenly picked from the top."""
+        """Return the grid with only so many beams, evenly picked from the top."""
         if (count := len(self.cells)) % beams:
             raise SettingError(
                 f"cannot keep {beams} beams: that does not divide the cloud's {count}"
@@ -47,7 +51,7 @@ class Grid:
         return Grid(self.cells[::stride], rays, extra, self.firing[::stride])
 
     def rolled(self) -> "Grid":
-        """For a sensor that hangs upside down."""
+        """Return the grid in a frame that is turned over, for a sensor that hangs upside down."""
         (index, row), count, table = self.extra, len(self.cells), self.table
         first = 0 if table is None else len(table) // count - 1 - self.first_row
         extra, table = np.array([index, count - 1 - row]), None if table is None else table.rolled()
@@ -77,28 +81,33 @@ class Scan:
 
     @cached_property
     def intensity(self) -> np.ndarray:
-        """(2, H, W), as `fields.intensities` gives them."""
+        """Each pixel's strength and reflectivity, (2, H, W), on the driver's own scales."""
         return fields.intensities(self.points, self.grid.cells)
 
     @cached_property
     def column_delays(self) -> np.ndarray:
-        """(W,): each column's seconds from mid-sweep in a deskewed cloud; else 0."""
+        """Each column's seconds from mid-sweep, (W,). They are 0 unless the cloud is deskewed."""
         width, seen = self.range.shape[1], np.flatnonzero(self.returned.any(0))
         if self.delays is None or not len(seen):
             return np.zeros(width, np.float32)
         delays = self.delays[self.returned.argmax(0)[seen], seen]
-        return np.interp(np.arange(width), seen, delays).astype(np.float32)
+        filled: np.ndarray = np.interp(np.arange(width), seen, delays).astype(np.float32)
+        return filled
 
     def lost(self) -> np.ndarray:
-        """(H, W): the cells of firings in which no beam returned, as in a lost packet."""
+        """Return the (H, W) cells of the firings in which no beam returned, as in a lost packet."""
         width, firing = self.range.shape[1], self.grid.firing
         if not firing.any():
             return np.broadcast_to(~self.returned.any(0), self.range.shape)
         moment = (np.arange(width) - firing[:, None]) % width
-        return np.bincount(moment[self.returned], minlength=width)[moment] == 0
+        silent: np.ndarray = np.bincount(moment[self.returned], minlength=width)[moment] == 0
+        return silent
 
     def in_cloud_frame(self, xyz: np.ndarray, ranges: np.ndarray) -> np.ndarray:
-        """The (3, H, G, W) points of generated ranges. Each takes the delay of the beam that it continues."""
+        """Move the (3, H, G, W) points of generated ranges from the sensor's frame into the cloud's.
+
+        In a deskewed cloud, each takes the delay of the beam that it continues.
+        """
         if not self.viewpoint:
             return xyz
         if self.delays is None:
@@ -110,7 +119,7 @@ class Scan:
         )
 
     def rolled(self) -> "Scan":
-        """In a frame that is turned upside down."""
+        """Return the scan in a frame that is turned upside down."""
         return replace(
             self,
             grid=self.grid.rolled(),
@@ -122,13 +131,11 @@ class Scan:
         )
 
     def level_shares(self) -> tuple[float, float]:
-        """Of the returns: how many lie on level surfaces below the sensor, and how many above it."""
+        """Return the shares of the returns that lie on level surfaces below the sensor, and above it."""
         xyz, ranges = self.xyz[:, :, ::16], self.range[:, ::16]
         x, y, z = np.diff(xyz, axis=1)
-        level = (ranges[1:] * ranges[:-1] > 0) & (x * x + y * y > 16 * z * z)
-        level &= np.abs(z) < 0.15 * np.abs(
-            xyz[2, 1:]
-        )  # not the jump from one thing to another behind it
+        level = (ranges[1:] * ranges[:-1] > 0) & (x * x + y * y > _LEVEL_RUN**2 * z * z)
+        level &= np.abs(z) < _LEVEL_STEP * np.abs(xyz[2, 1:])
         below, total = (
             int(np.count_nonzero(level & (xyz[2, 1:] < 0))),
             np.count_nonzero(ranges) or 1,

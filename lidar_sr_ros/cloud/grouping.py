@@ -18,7 +18,10 @@ _SHORTEST_CHAIN = 30  # points
 
 @compiled
 def _chains(xyz: np.ndarray, ranges: np.ndarray) -> np.ndarray:
-    """Labels for points in order of azimuth: each continues the nearest chain that ends just before it."""
+    """Label chains of points, which must come in order of azimuth.
+
+    Each point continues the nearest chain that ends just before it.
+    """
     count = len(ranges)
     label, open_end = np.arange(count), np.ones(count, np.bool_)
     for i in range(count):
@@ -34,7 +37,7 @@ def _chains(xyz: np.ndarray, ranges: np.ndarray) -> np.ndarray:
 
 
 def _by_nearness(xyz: np.ndarray) -> np.ndarray:
-    """Points lie closer along a beam than between two."""
+    """Label points by chains of neighbours, since they lie closer along a beam than between two."""
     around = xyz - np.median(xyz, 1)[:, None]
     order, label = np.argsort(np.arctan2(around[1], around[0])), np.empty(xyz.shape[1], int)
     label[order] = _chains(around[:, order].copy(), np.linalg.norm(around, axis=0)[order])
@@ -42,9 +45,10 @@ def _by_nearness(xyz: np.ndarray) -> np.ndarray:
 
 
 def groupings(points: np.ndarray, index: np.ndarray, xyz: np.ndarray) -> Iterator[np.ndarray]:
-    """Labels for the 2-D records' returns, which have these flat indices and (3, N) coordinates.
+    """Yield guesses at a beam label for each return.
 
-    They come from the rings, the cloud's shape, its order and its neighbours, in turn.
+    `index` has the returns' flat indices in `points`, and `xyz` their (3, N) coordinates. The
+    guesses come from the rings, the cloud's shape, its order and its neighbours, in turn.
     """
     if (ring := fields.rings(points, index)) is not None and np.ptp(ring):
         yield ring

@@ -14,7 +14,7 @@ SHARES = ("from_below", "from_darkest", "brightness")
 
 @compiled
 def neighbours(values: np.ndarray, ranges: np.ndarray) -> np.ndarray:
-    """For each gap of an (H, W) image: the value above, below, and the darkest of the six around."""
+    """Return three values for each gap of an (H, W) image: above, below, and the darkest of six around."""
     beams, width = values.shape
     found = np.zeros((3, beams, width), np.float32)
     for row in range(beams):
@@ -37,7 +37,7 @@ def neighbours(values: np.ndarray, ranges: np.ndarray) -> np.ndarray:
 def blended(
     above: Any, below: Any, darkest: Any, from_below: Any, from_darkest: Any, brightness: Any
 ) -> Any:
-    """The three `neighbours`, mixed by the three `SHARES`."""
+    """Mix the three `neighbours` by the three `SHARES`."""
     between = above + (below - above) * from_below
     return (between + (darkest - between) * from_darkest) * brightness
 
@@ -50,7 +50,7 @@ def blend(
     from_darkest: np.ndarray,
     brightness: np.ndarray,
 ) -> np.ndarray:
-    """From fields (F, H, W) and shares (H, G, W), the generated points' fields (F, H, G, W)."""
+    """Return the generated points' fields (F, H, G, W), from measured ones (F, H, W) and shares (H, G, W)."""
     beams, generated, width = brightness.shape
     out = np.empty((len(measured), beams, generated, width), np.float32)
     for field in range(len(measured)):
@@ -70,14 +70,15 @@ def blend(
 
 
 def continues_below(measured: np.ndarray, ranges: np.ndarray) -> np.ndarray:
-    """Whether each generated range (H, G, W) is nearer to the beam below its gap than to the one above."""
+    """Return whether each generated range (H, G, W) is nearer to the beam below than to the one above."""
     upper, lower = measured[:, None], np.append(measured[1:], measured[-1:], 0)[:, None]
     # Halfway in inverse range; 0 beside a beam that saw nothing, so that the other one wins.
     halfway = 2 * upper * lower / (upper + lower + 1e-9)
-    return (ranges > halfway) == (lower > upper)
+    below: np.ndarray = (ranges > halfway) == (lower > upper)
+    return below
 
 
 def plain_shares(measured: np.ndarray, ranges: np.ndarray) -> list[np.ndarray]:
-    """For a model that gives no `SHARES`: all from the beam that a point continues."""
+    """Return `SHARES` that copy the beam which a point continues, for a model that gives none."""
     below = continues_below(measured, ranges).astype(np.float32)
     return [below, np.zeros_like(below), np.ones_like(below)]

@@ -59,8 +59,9 @@ class Cloud:
 
 
 def detector_pose(mount: tuple[float, ...]) -> np.ndarray:
-    """The 4x4 matrix from the cloud's frame to a level, forward one at KITTI's height."""
-    return compose((0, 0, mount[2] - KITTI_HEIGHT), euler2mat(*mount[3:]), np.ones(3))
+    """Return the 4x4 matrix from the cloud's frame to a level, forward one at KITTI's height."""
+    pose: np.ndarray = compose((0, 0, mount[2] - KITTI_HEIGHT), euler2mat(*mount[3:]), np.ones(3))
+    return pose
 
 
 @lru_cache(16)
@@ -69,7 +70,7 @@ def _shuffle(size: int) -> np.ndarray:
 
 
 def _times(points: Flat, stamp_ns: int) -> tuple[np.ndarray, int]:
-    """Nanoseconds after the stamp, and how far back the stamp must move for none to be negative."""
+    """Return each point's nanoseconds after the stamp, and the stamp's shift that keeps them positive."""
     times = fields.point_times(points)
     if times is None:
         return np.zeros(len(points), np.uint32), 0
@@ -82,7 +83,10 @@ def _times(points: Flat, stamp_ns: int) -> tuple[np.ndarray, int]:
 def _scattered(
     pose: np.ndarray, columns: tuple[np.ndarray, ...], measured: np.ndarray, order: np.ndarray
 ) -> np.ndarray:
-    """(N, 4) rows from x, y, z and reflectance: the measured ones, then the others, each in that order."""
+    """Return (N, 4) rows of x, y, z and reflectance, moved by `pose`.
+
+    The measured points come first and then the others, each kind shuffled by `order`.
+    """
     x, y, z, reflectance = columns
     rows, place = np.empty((len(x), 4), np.float32), np.empty(len(x), np.uint32)
     ends = np.array([np.count_nonzero(measured), 0])
@@ -98,7 +102,11 @@ def _scattered(
 
 
 def _for_detector(points: Flat, mount: tuple[float, ...]) -> Cloud:
-    """Measured points first, and all in a scattered order, so that a voxel cap thins evenly."""
+    """Lay the points out for `pv-rcnn`.
+
+    Measured points come first, and all are shuffled, so that a cap on voxels thins the cloud
+    evenly.
+    """
     if not mount:
         raise MountError
     columns = *(points[axis] for axis in "xyz"), fields.reflectance(points)
@@ -112,7 +120,7 @@ def _for_detector(points: Flat, mount: tuple[float, ...]) -> Cloud:
 
 
 def _column(name: str, points: Flat) -> np.ndarray:
-    """A consumer's field, from the driver's own where it has one."""
+    """Return one field of a consumer's layout, from the driver's own where it has one."""
     own = fields.first(
         points,
         name,
@@ -121,7 +129,8 @@ def _column(name: str, points: Flat) -> np.ndarray:
     if name in ("ring", "channel"):
         return points.rows
     if name == "return_type":  # Autoware's 0 is INVALID, and its 1 is SINGLE_STRONGEST
-        return (points["confidence"] == 1) * (1 if own is None else own.clip(1))
+        kinds: np.ndarray = (points["confidence"] == 1) * (1 if own is None else own.clip(1))
+        return kinds
     if own is not None and name != "range":
         return own
     if name in ("intensity", "reflectivity"):
@@ -133,7 +142,7 @@ def _column(name: str, points: Flat) -> np.ndarray:
 
 
 def lay_out(layout: str, points: Flat, stamp_ns: int, mount: tuple[float, ...]) -> Cloud:
-    """The points as that consumer wants them."""
+    """Return the points with the fields, the order and the frame that a consumer expects."""
     if layout == "pv-rcnn":
         return _for_detector(points, mount)
 

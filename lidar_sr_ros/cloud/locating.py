@@ -13,20 +13,21 @@ from lidar_sr_ros.cloud.geometry import TURN
 from lidar_sr_ros.cloud.motion import advance
 from lidar_sr_ros.cloud.viewpoint import Viewpoint
 
-_MOST_POINTS = 2500
+_MOST_POINTS = 2500  # of a cloud, that take part in the fit
+_GOLDEN = 0.6180339887  # an irrational stride cannot fall in step with the beams
 _NOISE, _NOISE_SHARE = 0.01, 0.001  # metres, and of range
 _OWN_HEIGHT = 0.002  # metres: a soft limit on a group's height, which many points can outweigh
 # Keeps what the scene leaves open, such as the height over level ground: shift, tilt, and their rates.
 _DAMPING = np.array([30] * 3 + [100] * 2 + [0.3] * 3 + [30] * 2)
 _RIGID = 5  # unknowns of a fixed viewpoint; a turn about the axis changes no cone
-_SETTLED = 1e-4
-_SEAMS = 24
+_SETTLED = 1e-4  # metres or radians; a smaller step ends the fit
+_SEAMS = 24  # azimuths that are tried as the start of a sweep without times
 _FASTEST = 70.0  # metres a second
 
 
 @dataclass(frozen=True)
 class Groups:
-    """A sample of a cloud's points, in its own frame."""
+    """A sample of a cloud's points in its own frame, each labelled with its likely beam."""
 
     xyz: np.ndarray  # (3, N)
     delays: np.ndarray | None
@@ -34,16 +35,13 @@ class Groups:
 
     @classmethod
     def of(cls, xyz: np.ndarray, delays: np.ndarray | None, label: np.ndarray) -> "Groups":
-        """Evenly thinned. A point with a negative label is left out."""
+        """Take an even sample of the points. One with a negative label is left out."""
         known = np.flatnonzero(label >= 0)
-        # An irrational stride cannot fall in step with the beams.
-        index = known[
-            np.unique((np.arange(_MOST_POINTS) * 0.6180339887 % 1 * len(known)).astype(int))
-        ]
+        index = known[np.unique((np.arange(_MOST_POINTS) * _GOLDEN % 1 * len(known)).astype(int))]
         return cls(xyz[:, index], None if delays is None else delays[index], label[index])
 
     def centred(self, values: np.ndarray, weights: np.ndarray) -> np.ndarray:
-        """Rows of values, less their groups' weighted means."""
+        """Subtract each group's weighted mean from every row of `values`."""
         total = np.bincount(self.label, weights) + 1e-12
         return np.array(
             [row - (np.bincount(self.label, row * weights) / total)[self.label] for row in values]
@@ -53,7 +51,7 @@ class Groups:
 def _linearised(
     groups: Groups, view: Viewpoint
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
-    """Each point's altitude, its (5, N) slopes by shift and tilt, its delay, and its weight."""
+    """Return each point's altitude, its (5, N) derivatives by shift and tilt, its delay and its weight."""
     measured, delays = view.to_sensor(groups.xyz, groups.delays)
     x, y, z = measured.astype(float)
     level = np.hypot(x, y) + 1e-6
@@ -71,7 +69,10 @@ def _linearised(
 def _robust(
     groups: Groups, altitude: np.ndarray, height: np.ndarray, weights: np.ndarray
 ) -> tuple[np.ndarray, float]:
-    """Weights that leave out the points far from their cones, and the median miss in units of noise."""
+    """Return weights that leave out the points far from their cones, and the median miss.
+
+    The miss is in units of noise.
+    """
     robust = weights
     for _ in range(2):
         miss = _own_share_removed(groups, altitude[None], height, robust)[0] ** 2 * weights
@@ -83,7 +84,7 @@ def _robust(
 def _own_share_removed(
     groups: Groups, rows: np.ndarray, height: np.ndarray, weights: np.ndarray
 ) -> np.ndarray:
-    """The rows, without what each group's own altitude and height explain."""
+    """Remove from the rows what each group's own altitude and height explain."""
     centred = groups.centred(np.vstack([rows, height]), weights)
     rows, height = centred[:-1], centred[-1]
     firmness = np.bincount(groups.label, weights * height * height) + _OWN_HEIGHT**-2
@@ -99,7 +100,7 @@ def _own_share_removed(
 def _step(
     groups: Groups, slopes: np.ndarray, altitude: np.ndarray, weights: np.ndarray
 ) -> tuple[np.ndarray, float]:
-    """The change that fits best, and the weighted squares that it would leave."""
+    """Return one Gauss-Newton change of the viewpoint, and the weighted squares that it would leave."""
     rows = _own_share_removed(groups, np.vstack([slopes, altitude]), slopes[2], weights)
     moments = np.einsum("an,bn->ab", rows * weights, rows)
     change = np.linalg.solve(moments[:-1, :-1] + np.diag(_DAMPING[: len(slopes)]), moments[:-1, -1])
@@ -107,7 +108,7 @@ def _step(
 
 
 def refined(groups: Groups, view: Viewpoint, steps: int = 25) -> Viewpoint:
-    """The best viewpoint near this one. It moves only if this one does."""
+    """Return the best viewpoint near `view`. It has a motion only if `view` has one."""
     for _ in range(steps):
         altitude, slopes, delays, weights = _linearised(groups, view)
         weights, _ = _robust(groups, altitude, slopes[2], weights)
@@ -127,13 +128,16 @@ def refined(groups: Groups, view: Viewpoint, steps: int = 25) -> Viewpoint:
 
 
 def misfit(groups: Groups, view: Viewpoint) -> float:
-    """How far a usual point lies from its cone, in units of noise."""
+    """Return how far the median point lies from its cone, in units of noise."""
     altitude, slopes, _, weights = _linearised(groups, view)
     return _robust(groups, altitude, slopes[2], weights)[1]
 
 
 def set_moving(groups: Groups, view: Viewpoint) -> Viewpoint:
-    """The best viewpoint that moves, from one near it. Without times, the seam is found too."""
+    """Return the best moving viewpoint near `view`.
+
+    Without point times, the azimuth at which the sweep begins is sought too.
+    """
     view = replace(view, twist=np.zeros(6) if view.twist is None else view.twist)
     if groups.delays is not None:
         return refined(groups, view)
@@ -161,7 +165,10 @@ def set_moving(groups: Groups, view: Viewpoint) -> Viewpoint:
 
 
 def _capped_squares(groups: Groups, known: Viewpoint, other: Viewpoint) -> float:
-    """Of the other viewpoint, counting no point for more than a few times the known one's usual miss."""
+    """Sum the squared misses from the `other` viewpoint.
+
+    No point counts for more than a few times the median miss from the `known` one.
+    """
     altitude, slopes, _, weights = _linearised(groups, other)
     robust, _ = _robust(groups, altitude, slopes[2], weights)
     miss = _own_share_removed(groups, altitude[None], slopes[2], robust)[0] ** 2 * weights
@@ -169,7 +176,7 @@ def _capped_squares(groups: Groups, known: Viewpoint, other: Viewpoint) -> float
 
 
 def starts(groups: Groups) -> Iterator[Viewpoint]:
-    """Viewpoints to refine: the frame's own, then some in the middle of the points."""
+    """Yield viewpoints to refine: the frame's own origin, then some in the middle of the points."""
     yield Viewpoint()
     middle = np.median(groups.xyz, 1).astype(float)
     around = groups.xyz - middle[:, None]

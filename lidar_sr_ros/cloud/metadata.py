@@ -12,7 +12,7 @@ from lidar_sr_ros.cloud.geometry import TURN, Beams, Rays, wrap
 from lidar_sr_ros.errors import MetadataError, one_line
 
 MAX_BYTES = 2**20
-_TOLERANCE = np.radians(0.03)
+_TOLERANCE = np.radians(0.03)  # by which the listed angles may differ from the points'
 _SECTIONS = (
     "beam_intrinsics",
     "lidar_intrinsics",
@@ -22,10 +22,12 @@ _SECTIONS = (
     "config_params",
 )
 _DEFAULT_RADIUS_MM = {"OS-0-": 27.67, "OS-1-": 15.806, "OS-2-": 13.762}
+# What firmware that does not state them implies: the first OS1's radius, and os_lidar's height.
+_FIRST_RADIUS_MM, _DEFAULT_HEIGHT_MM = 12.163, 36.18
 
 
 def read_text(path: Path) -> str:
-    """A metadata file's JSON."""
+    """Return a metadata file's JSON text."""
     try:
         with path.open(encoding="utf-8-sig") as file:
             return file.read(MAX_BYTES + 1)
@@ -37,7 +39,7 @@ def read_text(path: Path) -> str:
 
 @dataclass(frozen=True)
 class Metadata:
-    """The beam table, in radians and metres."""
+    """An Ouster's beam table, in radians and metres."""
 
     altitude: np.ndarray
     azimuth: np.ndarray  # anticlockwise from the encoder's angle
@@ -48,7 +50,7 @@ class Metadata:
 
     @classmethod
     def parse(cls, text: str) -> "Metadata":
-        """From JSON, in the legacy or the current layout."""
+        """Read JSON in the legacy or the current layout."""
         if len(text) > MAX_BYTES:
             raise MetadataError(f"the metadata is larger than the limit of {MAX_BYTES} bytes")
         try:
@@ -79,12 +81,12 @@ class Metadata:
         # Firmware 1.13 lists the beams that an OS1-16 lacks, with zeros for angles.
         blank = (altitude == 0) & (azimuth == 0)
         real = ~blank if 1 < blank.sum() < len(blank) else np.s_[:]
-        default = _DEFAULT_RADIUS_MM.get(str(keys.get("prod_line"))[:5], 12.163)
+        default = _DEFAULT_RADIUS_MM.get(str(keys.get("prod_line"))[:5], _FIRST_RADIUS_MM)
         origin = (float(keys.get("lidar_origin_to_beam_origin_mm", default)), 0.0)
         if transform := keys.get("beam_to_lidar_transform"):
             origin = (float(transform[3]), float(transform[11]))
         transform = keys.get("lidar_to_sensor_transform")
-        height = float(transform[11]) if transform else 36.18
+        height = float(transform[11]) if transform else _DEFAULT_HEIGHT_MM
         if not np.isfinite([*altitude, *azimuth, *shift, *origin, height]).all():
             raise MetadataError("the metadata holds numbers that are not finite")
         if not len(altitude):
@@ -99,7 +101,10 @@ class Metadata:
         )
 
     def _table(self, frame_height: float, origin: tuple[float, float]) -> Beams:
-        """The driver's range counts from the beam's origin, less that origin's distance."""
+        """Return the beams as seen from a frame `frame_height` below the lidar's.
+
+        The driver's range counts from the beam's origin, less that origin's distance.
+        """
         (out, up), length = origin, np.hypot(*origin)
         return Beams(
             self.altitude,
@@ -110,14 +115,17 @@ class Metadata:
         )
 
     def cones(self) -> list[tuple[np.ndarray, np.ndarray]]:
-        """In either frame: the altitudes, and the height at which each beam meets the axis."""
+        """Return the altitudes, and the heights at which the beams meet the axis, in either frame."""
         if len(self.altitude) < 2 or not (np.diff(self.altitude) < 0).all():
             return []
         height = self.origin[1] - self.origin[0] * np.tan(self.altitude)
         return [(self.altitude, height + frame) for frame in (0, self.sensor_height)]
 
     def match(self, fitted: Rays, xyz: np.ndarray, returned: np.ndarray) -> tuple[Beams, slice]:
-        """The whole table, aimed along the image's columns, and the rows of it that measured."""
+        """Return the whole table, aimed along the image's columns, and the rows of it that measured.
+
+        A `MetadataError` says how the metadata disagrees with the points.
+        """
         (count, width), listed = returned.shape, len(self.altitude)
         if not self.altitude.any():
             raise MetadataError("its beam angles are all zero")
@@ -150,7 +158,7 @@ class Metadata:
         return replace(table, azimuth=aimed), rows
 
     def _aim(self, found: np.ndarray, rows: slice, seen: np.ndarray, step: float) -> np.ndarray:
-        """Each beam's azimuth from its column's: the listed one, give or take whole columns."""
+        """Return each beam's azimuth from its column's: the listed one, give or take whole columns."""
         measured, every = found[seen], np.arange(len(self.azimuth))
         at = every[rows][seen]
         turns = (measured - self.azimuth[at]) / step
@@ -162,4 +170,5 @@ class Metadata:
         destaggered = self.azimuth + self.shift * step
         by_driver = destaggered + np.interp(every, at, measured - destaggered[at])
         wanted = by_driver if np.abs(by_driver - wanted).max() < 2 * step else wanted
-        return aimed + step * np.round((wanted - aimed) / step)
+        whole: np.ndarray = aimed + step * np.round((wanted - aimed) / step)
+        return whole

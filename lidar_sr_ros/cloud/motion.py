@@ -13,7 +13,7 @@ def _cross_matrix(vector: np.ndarray) -> np.ndarray:
 
 
 def _series(turn: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The rotation by a rotation vector, and its mean along the way."""
+    """Return the rotation matrix of a rotation vector, and that matrix's mean along the way."""
     angle, cross = max(float(np.linalg.norm(turn)), 1e-4), _cross_matrix(turn)
     a, b = np.sin(angle) / angle, (1 - np.cos(angle)) / angle**2
     square = cross @ cross
@@ -21,7 +21,7 @@ def _series(turn: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 
 def advance(twist: np.ndarray, seconds: float) -> np.ndarray:
-    """The 4x4 motion that a steady twist makes in that time."""
+    """Return the 4x4 motion that a steady twist makes in so many seconds."""
     pose = np.eye(4)
     pose[:3, :3], mean = _series(twist[3:] * seconds)
     pose[:3, 3] = mean @ twist[:3] * seconds
@@ -29,17 +29,18 @@ def advance(twist: np.ndarray, seconds: float) -> np.ndarray:
 
 
 def twist_between(start: np.ndarray, end: np.ndarray, seconds: float) -> np.ndarray:
-    """The steady twist from one pose to another, less than half a turn apart."""
+    """Return the steady twist from one pose to another, which must be less than half a turn apart."""
     step = np.linalg.inv(start) @ end
     axis = (step - step.T)[[2, 0, 1], [1, 2, 0]] / 2
     sine = float(np.linalg.norm(axis))
     turn = axis * np.arctan2(sine, (np.trace(step) - 2) / 2) / max(sine, 1e-12)
-    return np.r_[np.linalg.solve(_series(turn)[1], step[:3, 3]), turn] / seconds
+    twist: np.ndarray = np.r_[np.linalg.solve(_series(turn)[1], step[:3, 3]), turn] / seconds
+    return twist
 
 
 @inlined
 def moved(pose: np.ndarray, x: Any, y: Any, z: Any) -> tuple[Any, Any, Any]:
-    """A point through a 4x4 pose."""
+    """Transform a point by a 4x4 pose."""
     return (
         pose[0, 0] * x + pose[0, 1] * y + pose[0, 2] * z + pose[0, 3],
         pose[1, 0] * x + pose[1, 1] * y + pose[1, 2] * z + pose[1, 3],
@@ -49,7 +50,7 @@ def moved(pose: np.ndarray, x: Any, y: Any, z: Any) -> tuple[Any, Any, Any]:
 
 @inlined
 def deskewed(twist: np.ndarray, seconds: Any, x: Any, y: Any, z: Any) -> tuple[Any, Any, Any]:
-    """A point that was measured so long after a moment, in that moment's frame. First order."""
+    """Move a point that was measured `seconds` after a moment into that moment's frame, to first order."""
     return (
         x + seconds * (twist[0] + twist[4] * z - twist[5] * y),
         y + seconds * (twist[1] + twist[5] * x - twist[3] * z),

@@ -11,7 +11,7 @@ from lidar_sr_ros.cloud.geometry import TURN, Beams, Rays, fit_lines, mean_angle
 from lidar_sr_ros.cloud.grid import Grid, Scan
 from lidar_sr_ros.cloud.metadata import Metadata
 from lidar_sr_ros.cloud.rows import NOT_SPINNING, Table
-from lidar_sr_ros.cloud.sighting import UNITS, Sighter, Sighting, Unsighted
+from lidar_sr_ros.cloud.tracking import UNITS, RawCloud, SensorCloud, ViewpointTracker
 from lidar_sr_ros.errors import CloudError, GeometryError, MetadataError
 from lidar_sr_ros.jit import compiled
 
@@ -20,12 +20,15 @@ _FROM_POINTS = "beam geometry comes from the points"
 # A known grid holds while each point is within so many metres, plus that share of range, of its ray.
 _SAME_RAY, _SAME_RAY_SHARE = 1e-3, 1e-4
 _FEWEST_ON_RAYS = 0.7  # share of the points
-# The share of level points that shows which way is down; and the ratio.
+# A point is on its ray within so many metres, plus that share of range, plus that many columns.
+_ON_RAY, _ON_RAY_SHARE, _ON_RAY_COLUMNS = 0.03, 0.003, 1.5
+_WIDEST_COLUMN = 0.02  # radians; a wider column earns no more tolerance
+# Level points show which way is down if they are this share of all, and outweigh the other side so.
 _CLEAR_GROUND, _OUTWEIGHS = 0.04, 5
 
 
-def _fit(points: np.ndarray, seen: Sighting, returned: np.ndarray) -> tuple[Grid, bool]:
-    """The grid, and whether its cells follow from the cloud's shape."""
+def _fit(points: np.ndarray, seen: SensorCloud, returned: np.ndarray) -> tuple[Grid, bool]:
+    """Return the cloud's grid, and whether its cells follow from the cloud's shape."""
     returns, rows = seen.returns, seen.rows
     columns = kept = keep_columns(returns, rows, points.size)
     times = fields.point_times(points.reshape(-1), returns.index)
@@ -51,7 +54,7 @@ def _fit(points: np.ndarray, seen: Sighting, returned: np.ndarray) -> tuple[Grid
 def _cells(
     xyz: np.ndarray, turns: np.ndarray, returned: np.ndarray, cones: np.ndarray, width: int
 ) -> np.ndarray:
-    """A flat cloud's cells on known rays.
+    """Find a flat cloud's cells on known rays.
 
     `cones` has each row's slope and height, and in turns its first column's azimuth and its side.
     """
@@ -87,7 +90,10 @@ class _Known:
     def for_cloud(
         self, shape: tuple[int, ...], xyz: np.ndarray, returned: np.ndarray
     ) -> Grid | None:
-        """The grid, if every point has a cell in it. Whether they lie on their rays is still open."""
+        """Return the grid if every point has a cell in it.
+
+        The caller still has to check that they lie on their rays.
+        """
         if self.shape:
             return self.grid if shape == self.shape and not returned[self.unseen].any() else None
         if min(shape) > 1:
@@ -110,16 +116,19 @@ class Projector:
     """Finds a cloud's geometry in its points, and keeps it for as long as later clouds agree."""
 
     def __init__(self, keep_beams: int = 0, *, quiet: bool = False, upright: bool = True) -> None:
-        """With `upright`, the image of a sensor that hangs upside down has the ground at the bottom."""
+        """Make a projector.
+
+        With `upright`, a sensor that hangs upside down gets the ground at the bottom of its image.
+        """
         self._keep_beams, self._upright, self._inverted = keep_beams, upright, False
         self._metadata: Metadata | None = None
         self._known: _Known | None = None
-        self._sighter, self._last_beams = Sighter(), list[Table]()
-        self._verdict = _FROM_POINTS if quiet else ""
+        self._tracker, self._last_beams = ViewpointTracker(), list[Table]()
+        self._logged_origin = _FROM_POINTS if quiet else ""
 
     def use(self, metadata: Metadata | None) -> None:
         """Take the geometry from this metadata, whenever it agrees with the points."""
-        self._metadata, self._known, self._verdict = metadata, None, ""
+        self._metadata, self._known, self._logged_origin = metadata, None, ""
 
     def __call__(self, points: np.ndarray) -> Scan:
         """Project 2-D records, as `codec.as_records` gives them."""
@@ -138,7 +147,7 @@ class Projector:
     def _as_known(self, points: np.ndarray, xyz: np.ndarray, returned: np.ndarray) -> Scan | None:
         if not self._known:
             return None
-        if view := self._sighter.viewpoint:
+        if view := self._tracker.viewpoint:
             xyz = view.to_sensor(xyz, None)[0] * returned
         if not (grid := self._known.for_cloud(points.shape, xyz, returned)):
             return None
@@ -151,7 +160,7 @@ class Projector:
     def _fitted(self, points: np.ndarray, xyz: np.ndarray, returned: np.ndarray) -> Scan:
         # A flat cloud does not say which beams saw nothing; metadata and the last scan do.
         known = (self._metadata.cones() if self._metadata else []) + self._last_beams
-        self._known, seen = None, self._sighter(Unsighted(points, xyz, returned, known))
+        self._known, seen = None, self._tracker(RawCloud(points, xyz, returned, known))
         (grid, organized), view = _fit(points, seen, returned), seen.viewpoint
         self._last_beams = [(grid.rays.beams.altitude, grid.rays.beams.height)]
         unseen = np.ones(points.size + 1, bool)
@@ -163,7 +172,8 @@ class Projector:
         hit, image = returned[grid.cells] & (grid.cells >= 0), seen.xyz.take(grid.cells, 1)
         grid = self._with_metadata(grid, image, hit)
         ranges, off = grid.rays.locate(image)
-        on_ray = hit & (off < 0.03 + ranges * (0.003 + 1.5 * min(grid.step, 0.02))) & (ranges > 0)
+        share = _ON_RAY_SHARE + _ON_RAY_COLUMNS * min(grid.step, _WIDEST_COLUMN)
+        on_ray = hit & (off < _ON_RAY + ranges * share) & (ranges > 0)
         if on_ray.sum() < _FEWEST_ON_RAYS * hit.sum():
             raise GeometryError(NOT_SPINNING)
         deskewed = view is not None and view.twist is not None
@@ -177,18 +187,18 @@ class Projector:
         return Scan(points.reshape(-1), grid, hit, ranges * on_ray, 0, image, view, delays)
 
     def _with_metadata(self, grid: Grid, xyz: np.ndarray, returned: np.ndarray) -> Grid:
-        level, verdict, detail = logging.INFO, _FROM_POINTS, ""
+        level, origin, detail = logging.INFO, _FROM_POINTS, ""
         if self._metadata and returned.any():
             try:
                 table, rows = self._metadata.match(grid.rays, xyz, returned)
             except MetadataError as error:
-                level, verdict = logging.WARNING, "the metadata is not trusted"
+                level, origin = logging.WARNING, "the metadata is not trusted"
                 detail = f": {error}"
             else:
                 rays = Rays(table[rows], grid.rays.columns)
                 grid = replace(grid, rays=rays, table=table, first_row=rows.start)
-                verdict = "beam geometry comes from the metadata"
-        if verdict != self._verdict:
-            log.log(level, "%s%s", verdict, detail)
-            self._verdict = verdict
+                origin = "beam geometry comes from the metadata"
+        if origin != self._logged_origin:
+            log.log(level, "%s%s", origin, detail)
+            self._logged_origin = origin
         return grid

@@ -30,7 +30,7 @@ UNITS = "the cloud is too large to be in metres: convert it from millimetres or 
 
 
 @dataclass(frozen=True)
-class Sighting:
+class SensorCloud:
     """A flattened cloud in the sensor's frame, and its beams."""
 
     viewpoint: Viewpoint | None  # none if that is the cloud's frame
@@ -41,7 +41,7 @@ class Sighting:
 
 
 @dataclass(frozen=True)
-class Unsighted:
+class RawCloud:
     """The points of one scan, in their own frame."""
 
     points: np.ndarray  # 2-D records
@@ -60,7 +60,7 @@ class Unsighted:
         return delays
 
     def groups(self, index: np.ndarray, label: np.ndarray) -> Groups:
-        """The points with these indices."""
+        """Return a sample of the points with these indices, under their labels."""
         return Groups.of(
             self.xyz[:, index], None if self.delays is None else self.delays[index], label
         )
@@ -68,7 +68,7 @@ class Unsighted:
     def measured_from(
         self, view: Viewpoint | None
     ) -> tuple[np.ndarray, np.ndarray | None, Returns]:
-        """The first fields of a `Sighting`."""
+        """Return the coordinates, the delays and the returns as a sensor at `view` measured them."""
         if not view:
             return self.xyz, None, Returns.of(self.xyz, self.returned)
         xyz, delays = view.to_sensor(self.xyz, None if view.twist is None else self.delays)
@@ -76,16 +76,16 @@ class Unsighted:
         nearest = 0 if view.twist is None else _NO_RETURN
         return xyz, delays, Returns.of(xyz, (xyz * xyz).sum(0) > nearest**2)
 
-    def seen_from(self, view: Viewpoint | None) -> Sighting | None:
-        """None if no beams show from there."""
+    def seen_from(self, view: Viewpoint | None) -> SensorCloud | None:
+        """Return the cloud from a viewpoint, or None if no beams show from there."""
         xyz, delays, returns = self.measured_from(view)
         if view and abs(np.exp(1j * returns.azimuth[::16]).mean()) > _NARROWEST:
             return None
         rows = find_rows(self.points, returns, self.known)
-        return Sighting(view, xyz, delays, returns, rows) if rows else None
+        return SensorCloud(view, xyz, delays, returns, rows) if rows else None
 
-    def polished(self, view: Viewpoint) -> Sighting | None:
-        """From that viewpoint, refined on the whole beams that show from it."""
+    def polished(self, view: Viewpoint) -> SensorCloud | None:
+        """Return the cloud from a viewpoint that is first refined on the whole beams that show from it."""
         if not (rough := self.seen_from(view)):
             return None
         groups = self.groups(rough.returns.index, rough.rows.row)
@@ -96,8 +96,8 @@ class Unsighted:
         )
         return fine if fine and fine.rows.misfit < rough.rows.misfit else rough
 
-    def candidates(self, plain: Sighting | None) -> Iterator[list[Sighting | None]]:
-        """For each promising guess at the beams: what a fixed viewpoint shows, and a moving one."""
+    def candidates(self, plain: SensorCloud | None) -> Iterator[list[SensorCloud | None]]:
+        """Yield the cloud from a fixed and from a moving viewpoint, for each promising guess at the beams."""
         index = np.flatnonzero(self.returned)
         labels = groupings(self.points, index, self.xyz[:, index])
         for label in chain([plain.rows.row] if plain else [], labels):
@@ -117,10 +117,12 @@ class Unsighted:
 
 
 def _is_safe(rows: Rows) -> bool:
+    """Return whether the points lie closely enough on their cones for others to be generated."""
     return rows.misfit < min(_WORST, _WORST_SHARE * rows.gap)
 
 
-def _searched(cloud: Unsighted, plain: Sighting | None) -> Sighting | None:
+def _searched(cloud: RawCloud, plain: SensorCloud | None) -> SensorCloud | None:
+    """Search for the viewpoint from which the points fit their cones best."""
     best = plain
     for pair in cloud.candidates(plain):
         for each in filter(None, pair):
@@ -133,14 +135,14 @@ def _searched(cloud: Unsighted, plain: Sighting | None) -> Sighting | None:
     return best
 
 
-class Sighter:
+class ViewpointTracker:
     """Follows one sensor from scan to scan, so that a viewpoint is sought only when it has changed."""
 
     def __init__(self) -> None:
         self.viewpoint: Viewpoint | None = None
         self._misfit, self._failures = 0.0, 0
 
-    def _as_before(self, cloud: Unsighted) -> Sighting | None:
+    def _as_before(self, cloud: RawCloud) -> SensorCloud | None:
         view = self.viewpoint
         if view and view.twist is not None:
             returns = cloud.measured_from(view)[2]
@@ -148,8 +150,8 @@ class Sighter:
             view = locating.refined(groups, view, 2)
         return cloud.seen_from(view)
 
-    def __call__(self, cloud: Unsighted) -> Sighting:
-        """Or a `GeometryError` with the cause."""
+    def __call__(self, cloud: RawCloud) -> SensorCloud:
+        """Return the cloud as its sensor saw it, or raise a `GeometryError` with the cause."""
         sample = cloud.xyz[:, np.flatnonzero(cloud.returned)[:: len(cloud.returned) // 199 + 1]]
         if np.median(np.linalg.norm(sample - np.median(sample, 1)[:, None], axis=0)) > _WIDEST:
             raise GeometryError(UNITS)

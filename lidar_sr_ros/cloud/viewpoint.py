@@ -14,7 +14,10 @@ HALF_ROLL = np.array([1, -1, -1], np.float32)  # what a half turn about x does t
 
 @dataclass(frozen=True, eq=False)
 class Viewpoint:
-    """The sensor's frame has its axis of spin as z. A delay is a point's seconds from mid-sweep."""
+    """The sensor's pose and motion in a cloud's frame.
+
+    The sensor's own frame has its axis of spin as z. A delay is a point's seconds from mid-sweep.
+    """
 
     # At mid-sweep, in the cloud's frame.
     pose: np.ndarray = field(default_factory=lambda: np.eye(4))
@@ -25,7 +28,10 @@ class Viewpoint:
     def to_sensor(
         self, xyz: np.ndarray, delays: np.ndarray | None
     ) -> tuple[np.ndarray, np.ndarray]:
-        """(3, ...) points as they were measured, and their delays, which azimuth gives if need be."""
+        """Return (3, ...) points as the sensor measured them, and their delays.
+
+        Without `delays`, they follow from azimuth.
+        """
         inverse = np.linalg.inv(self.pose).astype(np.float32)
         inverse[:3, 3] = 0  # a distant origin is taken off first, which rounds less
         x, y, z = moved(
@@ -44,17 +50,27 @@ class Viewpoint:
         return np.array(deskewed(twist, -delays, x, y, z)), delays
 
     def delays_at(self, azimuth: np.ndarray) -> np.ndarray:
-        """For a clockwise sweep. The other way round, the twist that fits has the other sign."""
-        return wrap((np.float32(self.seam) - azimuth) / TURN - 0.5, 1) * USUAL_SWEEP
+        """Return the delays at these azimuths, for a clockwise sweep.
+
+        For a sweep the other way round, the twist that fits has the other sign.
+        """
+        delays: np.ndarray = wrap((np.float32(self.seam) - azimuth) / TURN - 0.5, 1) * USUAL_SWEEP
+        return delays
 
     def to_cloud(self, xyz: np.ndarray, delays: np.ndarray) -> np.ndarray:
-        """The inverse of `to_sensor`."""
+        """Move points from the sensor's frame into the cloud's.
+
+        This is the inverse of `to_sensor`.
+        """
         x, y, z = (
             xyz if self.twist is None else deskewed(self.twist.astype(np.float32), delays, *xyz)
         )
         return np.array(moved(self.pose.astype(np.float32), x, y, z))
 
     def rolled(self) -> "Viewpoint":
-        """With the sensor's frame turned upside down. It is for points whose delays are known."""
+        """Return the viewpoint with the sensor's frame turned over.
+
+        It serves only points whose delays are known.
+        """
         twist = None if self.twist is None else self.twist * np.tile(HALF_ROLL, 2)
         return replace(self, pose=self.pose * np.append(HALF_ROLL, 1), twist=twist)

@@ -10,10 +10,11 @@ from lidar_sr_ros.errors import RecordingError
 
 _MOST_BYTES = 2**20
 FORM = "x y z dx dy dz heading class"
+_SMALLEST, _LARGEST = 1e-6, 1e6  # metres; a box beyond these is a misread file
 
 
 class Box(NamedTuple):
-    """Its centre, its size in its own frame, and its heading about z. Metres and radians."""
+    """A box's centre, its size in its own frame, and its heading about z, in metres and radians."""
 
     x: float
     y: float
@@ -26,17 +27,17 @@ class Box(NamedTuple):
     score: float
 
     def footprint(self) -> Polygon:
-        """Seen from above."""
+        """Return the box's outline as seen from above."""
         plain = box(-self.dx / 2, -self.dy / 2, self.dx / 2, self.dy / 2)
         turned = affinity.rotate(plain, self.heading, (0, 0), use_radians=True)
         return affinity.translate(turned, self.x, self.y)
 
     def distance(self, other: "Box") -> float:
-        """Between the centres."""
+        """Return the distance between the two centres."""
         return math.dist(self[:3], other[:3])
 
     def iou(self, other: "Box") -> float:
-        """Of the volumes."""
+        """Return the intersection over union of the two volumes."""
         height = min(self.dz, other.dz, (self.dz + other.dz) / 2 - abs(self.z - other.z))
         if height <= 0 or 2 * self.distance(other) > math.hypot(*self[3:6]) + math.hypot(
             *other[3:6]
@@ -47,19 +48,19 @@ class Box(NamedTuple):
 
 
 def parse(words: list[Any], *, scored: bool) -> Box:
-    """From the parts of `FORM`, or a `ValueError`."""
+    """Read a box from the words of `FORM`, or raise a `ValueError`."""
     if len(words) != 9 and (scored or len(words) != 8):
         raise ValueError
     x, y, z, dx, dy, dz, heading, score = numbers = [
         float(w) for w in [*words[:7], *words[8:], "1"][:8]
     ]
-    if not (all(abs(each) < 1e6 for each in numbers) and min(dx, dy, dz) > 1e-6):
+    if not (all(abs(each) < _LARGEST for each in numbers) and min(dx, dy, dz) > _SMALLEST):
         raise ValueError
     return Box(x, y, z, dx, dy, dz, heading, str(words[7]).casefold(), score)
 
 
 def lines_of(path: Path) -> list[tuple[int, list[str]]]:
-    """The number and the words of each line that has any, apart from comments."""
+    """Return the number and the words of each line that has any, apart from comments."""
     if not path.is_file():
         raise RecordingError(f"{path} is missing: a scan without boxes needs an empty file")
     if path.stat().st_size > _MOST_BYTES:
@@ -74,7 +75,10 @@ def lines_of(path: Path) -> list[tuple[int, list[str]]]:
 
 
 def read(path: Path, *, scored: bool) -> list[Box]:
-    """One box a line. A detector's lines are `scored`: they end in its confidence."""
+    """Read a file with one box on each line.
+
+    A detector's lines are `scored`: they end in its confidence.
+    """
     found = []
     for number, words in lines_of(path):
         try:

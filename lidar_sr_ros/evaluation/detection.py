@@ -1,4 +1,4 @@
-"""Does upsampling help a detector? Its boxes on each variant, against labels or the original's."""
+"""A detector's boxes on each variant of a cloud, scored against labels or against the original's boxes."""
 
 from collections import defaultdict
 from pathlib import Path
@@ -11,15 +11,18 @@ from lidar_sr_ros.errors import RecordingError, SettingError
 from lidar_sr_ros.evaluation import boxes, kitti
 from lidar_sr_ros.evaluation.boxes import Box
 from lidar_sr_ros.evaluation.options import EvaluationOptions
-from lidar_sr_ros.evaluation.variants import HINDSIGHT, ORIGINAL
+from lidar_sr_ros.evaluation.variants import LOOKAHEAD, ORIGINAL
 
 Frames = dict[str, list[Box]]
-_RECALL_POINTS = 40
+_RECALL_POINTS = 40  # as in KITTI's benchmark
 _TOUCHING = 0.1  # the IoU from which a box is meant for a label
 
 
 def _matches(found: Frames, truth: Frames, kind: str, least: float) -> np.ndarray:
-    """(score, centre error) of every box found, surest first; the error is NaN for a false one."""
+    """Return the score and the centre error of every box found, surest first.
+
+    The error is NaN for a false box.
+    """
     rows = []
     for name, wanted in truth.items():
         free = [each for each in wanted if each.kind == kind]
@@ -43,7 +46,7 @@ def _average_precision(matches: np.ndarray, wanted: int) -> float:
 
 
 def figures(found: Frames, truth: Frames, kind: str, least_score: float) -> dict[str, Any]:
-    """For one class. All but the second AP count a box at an IoU of 0.5."""
+    """Compute the figures of one class. All but `ap_70` count a box as right from an IoU of 0.5."""
     wanted = sum(each.kind == kind for frame in truth.values() for each in frame)
     loose, strict = (_matches(found, truth, kind, least) for least in (0.5, 0.7))
     errors = loose[loose[:, 0] >= least_score, 1]
@@ -62,7 +65,7 @@ def figures(found: Frames, truth: Frames, kind: str, least_score: float) -> dict
 def _only_labelled(
     found: list[Box], counted: list[Box], ignored: list[Box], camera: kitti.Camera
 ) -> list[Box]:
-    """Without the boxes that KITTI's labels can call neither right nor wrong."""
+    """Leave out the boxes that KITTI's labels can call neither right nor wrong."""
 
     def overlap(box: Box, others: list[Box]) -> float:
         return max((box.iou(each) for each in others if each.kind == box.kind), default=0)
@@ -74,7 +77,7 @@ def _only_labelled(
     return list(filter(counts, found))
 
 
-class Findings:
+class Detections:
     """Each variant's boxes, and the true ones, scan by scan."""
 
     def __init__(self, options: EvaluationOptions) -> None:
@@ -85,14 +88,14 @@ class Findings:
             raise RecordingError(f"--labels {options.labels} is not a folder")
 
     def wants(self, name: str) -> bool:
-        """Whether a scan counts. With labels, only the labelled ones do."""
+        """Return whether a scan counts. With labels, only the labelled ones do."""
         return not self._options.labels or Path(self._options.labels, f"{name}.txt").exists()
 
     def add(self, name: str, found: dict[str, list[Box]], mount: tuple[float, ...]) -> None:
-        """One scan's boxes, by variant."""
+        """Add one scan's boxes, by variant."""
         options, path = self._options, Path(self._options.labels, f"{name}.txt")
         if not options.labels:
-            self._reference = ORIGINAL if ORIGINAL in found else HINDSIGHT
+            self._reference = ORIGINAL if ORIGINAL in found else LOOKAHEAD
             truth = [
                 each for each in found.pop(self._reference, []) if each.score >= options.box_score
             ]
@@ -111,7 +114,7 @@ class Findings:
             self._found[variant][name] = each
 
     def read(self, folder: Path) -> None:
-        """The boxes that a detector has written into a folder of `--export`."""
+        """Add the boxes that a detector has written into a folder of `--export`."""
         variants = sorted({each.parent for each in folder.glob("*/*.npy")})
         if not variants:
             raise RecordingError(f"{folder} has no */*.npy: give the folder of --export")
@@ -120,7 +123,7 @@ class Findings:
             self.add(name, found, self._options.mount)
 
     def summary(self) -> dict[str, Any]:
-        """The figures of each class and variant."""
+        """Return the figures of each class and variant."""
         labels = self._options.labels
         if not self._truth:
             raise RecordingError(f"{labels} has no .txt file that is named like an evaluated scan")
@@ -133,7 +136,7 @@ class Findings:
         ]
         against = {
             ORIGINAL: "the boxes found on the original",
-            HINDSIGHT: "the boxes found with later scans as well",
+            LOOKAHEAD: "the boxes found with later scans as well",
         }
         return {
             "against": "the labels" if labels else against[self._reference],

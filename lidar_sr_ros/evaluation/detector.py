@@ -15,7 +15,10 @@ from lidar_sr_ros.evaluation.boxes import Box
 
 
 class Detector:
-    """`name` is `module:function` or `file.py:function`. A module may lie in the working folder."""
+    """A detector, named as `module:function` or `file.py:function`.
+
+    A module may lie in the working folder.
+    """
 
     def __init__(self, name: str) -> None:
         place, _, function = name.rpartition(":")
@@ -40,7 +43,7 @@ class Detector:
         self._function = names[function]
 
     def __call__(self, cloud: Cloud) -> list[Box]:
-        """For a cloud in the `pv-rcnn` layout."""
+        """Find the boxes in a cloud of the `pv-rcnn` layout."""
         try:
             rows = list(
                 self._function(np.array(structured_to_unstructured(cloud.points.reshape(-1))))

@@ -16,7 +16,7 @@ _FORM = "type truncated occluded alpha left top right bottom height width length
 
 
 def is_label(words: list[str]) -> bool:
-    """Whether a line has the form of KITTI's labels."""
+    """Return whether a line has the form of KITTI's labels."""
     return len(words) in (15, 16) and words[0][0].isalpha()
 
 
@@ -45,7 +45,10 @@ class Camera:
 
     @classmethod
     def beside(cls, label: Path, given: str, detector_pose: np.ndarray) -> "Camera":
-        """From the `given` file or folder, or else from calib.txt or calib/ beside the labels' folder."""
+        """Read the calibration from the `given` file or folder, or else from beside the labels' folder.
+
+        There it is calib.txt or calib/.
+        """
         places = (
             [Path(given)]
             if given
@@ -59,7 +62,7 @@ class Camera:
         )
 
     def could_label(self, box: Box) -> bool:
-        """Whether a box is in the image, and tall enough there for KITTI to count it."""
+        """Return whether a box is in the image, and tall enough there for KITTI to count it."""
         centre = self._from_boxes @ (box.x, box.y, box.z, 1)
         across, _, depth = self._lens @ centre
         return bool(
@@ -67,7 +70,7 @@ class Camera:
         )
 
     def labels(self, path: Path) -> tuple[list[Box], list[Box]]:
-        """The boxes that count at the moderate difficulty, and those that are to be ignored."""
+        """Read the boxes that count at the moderate difficulty, and those that are to be ignored."""
         counted, ignored = list[Box](), list[Box]()
         for number, (kind, *words) in lines_of(path):
             try:

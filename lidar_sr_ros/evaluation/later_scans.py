@@ -11,7 +11,7 @@ import numpy as np
 from scipy.ndimage import minimum_filter1d
 from scipy.spatial import cKDTree
 
-from lidar_sr_ros.evaluation.replay import Moment, seen_by
+from lidar_sr_ros.evaluation.replay import ReplayedScan, seen_by
 from lidar_sr_ros.evaluation.totals import mean_of
 from lidar_sr_ros.memory.reproject import Located
 from lidar_sr_ros.memory.scan_memory import Localized, mapped_backwards
@@ -27,7 +27,7 @@ _LONGEST_PAST = 6.0  # metres that suffice, even for a level ray
 _BESIDE = 0.08  # metres from a ray, within which it would have hit a surface
 _SUPPORTED = 0.25  # metres from a measured point; nearer, pose error or motion may be the cause
 _OVER_GROUND = 0.15  # metres; a point that is no higher counts as ground
-_WORST = 3
+_WORST = 3  # scans that are kept for pictures
 SLOW = "the lidar moved too little"
 
 
@@ -49,7 +49,7 @@ class Place:
 
 
 def _passed(viewer: Localized, points: Located) -> tuple[np.ndarray, np.ndarray]:
-    """Whether a scan's beams above and below each point both go past it; and whether one goes through."""
+    """Return whether the beams on both sides of each point pass it, and whether one goes through it."""
     sweep = viewer.sweep
     free, altitude = minimum_filter1d(sweep.range, 3, axis=1, mode="wrap"), sweep.altitude[:, 0]
     place, column = points.row / sweep.scale, np.rint(points.column.clip(0)).astype(int)
@@ -64,12 +64,12 @@ def _passed(viewer: Localized, points: Located) -> tuple[np.ndarray, np.ndarray]
     )
 
 
-class Judge:
+class LaterTruth:
     """What the later scans know of one scan."""
 
-    def __init__(self, moment: Moment) -> None:
-        self._moment, now = moment, moment.localized
-        view = query(mapped_backwards(moment.later), now.sweep, now.placement.pose)
+    def __init__(self, replayed: ReplayedScan) -> None:
+        self._replayed, now = replayed, replayed.localized
+        view = query(mapped_backwards(replayed.later), now.sweep, now.placement.pose)
         located, row = view.located, np.rint(view.located.row).astype(int)
         off, width = np.abs(located.row - row), now.sweep.range.shape[1]
         # The map has left out what moves. One point stands for each pixel, as a withheld beam's would.
@@ -102,20 +102,21 @@ class Judge:
         self._surfaces = cKDTree(np.vstack([self.measured, located.xyz[:, view.unseen >= 0].T]))
 
     def _in_plain_view(self, xyz: np.ndarray) -> np.ndarray:
-        """Whether no known surface stands before the (3, N) points, nor just behind them, from here."""
-        points = self._moment.localized.sweep.locate(xyz, np.zeros(6))
+        """Return whether no known surface stands before the (3, N) points, or just behind them."""
+        points = self._replayed.localized.sweep.locate(xyz, np.zeros(6))
         row, column = points.row.clip(0).astype(int), np.rint(points.column.clip(0)).astype(int)
         nearest = np.minimum(self._nearest[row, column], self._nearest[row + 1, column])
-        return (points.row > -1) & (nearest > points.range + _CLEAR)
+        clear: np.ndarray = (points.row > -1) & (nearest > points.range + _CLEAR)
+        return clear
 
     def covered(self, added: Added) -> float:
-        """The share of the later points between the beams that have a point of the cloud near them."""
+        """Return the share of the later points between the beams that have a point of the cloud near them."""
         tree = cKDTree(np.vstack([self.measured, added.xyz.T]), balanced_tree=False)
         return float(np.mean(tree.query(self._wanted, distance_upper_bound=1)[0] < self._near))
 
     def trails(self, added: Added) -> np.ndarray:
-        """The (N, 3) added points that stand in free space."""
-        now, near = self._moment.localized, np.linalg.norm(added.xyz, axis=0) < REACH
+        """Return the (N, 3) added points that stand in free space."""
+        now, near = self._replayed.localized, np.linalg.norm(added.xyz, axis=0) < REACH
         near &= self._in_plain_view(added.xyz)
         near &= self._in_plain_view(added.xyz - np.array([[0], [0], [_OVER_GROUND]], np.float32))
         xyz, column = added.xyz[:, near], added.column[near]
@@ -123,12 +124,12 @@ class Judge:
         xyz, column = xyz[:, alone], column[alone]
         votes = sum(
             sum(_passed(each, seen_by(each, now, xyz, column)), 0)
-            for each in (now, *self._moment.later)
+            for each in (now, *self._replayed.later)
         )
         return xyz[:, votes >= 2].T
 
 
-class Totals:
+class DriveTotals:
     """The figures of every drive so far."""
 
     def __init__(self, main: str) -> None:
@@ -136,31 +137,34 @@ class Totals:
         self._rows = defaultdict[str, dict[int, list[dict[str, float]]]](lambda: defaultdict(list))
         self.judged, self.causes = 0, Counter[str]()
 
-    def judge_of(self, moment: Moment) -> Judge | None:
-        """None if the scan cannot be judged, of which the cause is noted."""
-        if moment.localized.placement.problem:
-            self.causes[moment.localized.placement.problem] += 1
-        if len(moment.earlier) < FEWEST_EARLIER or len(moment.later) < FEWEST_LATER:
+    def truth_of(self, replayed: ReplayedScan) -> LaterTruth | None:
+        """Return what later scans know of a scan.
+
+        If that is too little, note the cause and return None.
+        """
+        if replayed.localized.placement.problem:
+            self.causes[replayed.localized.placement.problem] += 1
+        if len(replayed.earlier) < FEWEST_EARLIER or len(replayed.later) < FEWEST_LATER:
             return None
-        if (judge := Judge(moment)).known < _LEAST_KNOWN:
+        if (truth := LaterTruth(replayed)).known < _LEAST_KNOWN:
             self.causes[SLOW] += 1
             return None
-        return judge
+        return truth
 
-    def add(self, source: int, name: str, judge: Judge, clouds: dict[str, Added]) -> None:
+    def add(self, source: int, name: str, truth: LaterTruth, clouds: dict[str, Added]) -> None:
         """Count one scan of each method."""
         self.judged += 1
         for method, added in clouds.items():
-            trails = judge.trails(added)
+            trails = truth.trails(added)
             self._rows[method][source].append(
-                {"covered": judge.covered(added), "trails": len(trails)}
+                {"covered": truth.covered(added), "trails": len(trails)}
             )
             if method == self._main:
-                places = [*self.worst, Place(name, judge.measured, added.xyz.T, trails)]
+                places = [*self.worst, Place(name, truth.measured, added.xyz.T, trails)]
                 self.worst = sorted(places, key=lambda each: -len(each.trails))[:_WORST]
 
     def summary(self) -> dict[str, Any] | None:
-        """Means over each drive's scans, then over the drives. None if too few scans were judged."""
+        """Return means over each drive's scans and then over the drives, or None if too few were judged."""
         if self.judged < FEWEST_JUDGED:
             return None
         return {

@@ -9,11 +9,13 @@ from scipy.sparse.csgraph import connected_components
 from scipy.spatial import cKDTree
 from skimage.metrics import structural_similarity
 
-PEAK = 100.0  # metres
-VOXEL = 0.1
-PHANTOM_REACH, PHANTOM_GAP = 20.0, 0.5
-OBSTACLE_HEIGHTS = 0.3, 2.5  # above the ground
-_CLUSTER_GAP, _CLUSTER_POINTS = 0.3, 5
+PEAK = 100.0  # metres: the full scale of PSNR and SSIM
+VOXEL = 0.1  # metres
+_RIGHT, _RIGHT_SHARE = 0.1, 0.01  # metres, and share of range, within which a range is recovered
+_GHOST, _GHOST_SHARE = 0.2, 0.02  # the same from every true point, beyond which a point is a ghost
+PHANTOM_REACH, PHANTOM_GAP = 20.0, 0.5  # metres from the sensor, and from every true point
+OBSTACLE_HEIGHTS = 0.3, 2.5  # metres above the ground
+_CLUSTER_GAP, _CLUSTER_POINTS = 0.3, 5  # an obstacle's phantoms: metres apart, and how many
 
 
 def _voxels(points: np.ndarray) -> np.ndarray:
@@ -21,7 +23,7 @@ def _voxels(points: np.ndarray) -> np.ndarray:
 
 
 class Truth:
-    """What every comparison with one scan shares."""
+    """One scan's true points, prepared for any number of comparisons."""
 
     def __init__(self, xyz: np.ndarray, withheld: np.ndarray) -> None:
         self.xyz, self.withheld = xyz, withheld
@@ -30,7 +32,7 @@ class Truth:
         self.tree, self.voxels = cKDTree(self.points), _voxels(self.points)
 
     def compare(self, xyz: np.ndarray) -> "Comparison":
-        """For an output of the same shape, NaN where it has no point."""
+        """Compare an output of the same shape, which is NaN where it has no point."""
         ranges = np.nan_to_num(np.linalg.norm(xyz, axis=-1))
         new, gap = (ranges > 0) & self.withheld, np.zeros(ranges.shape)
         gap[new] = self.tree.query(xyz[new])[0]
@@ -39,7 +41,7 @@ class Truth:
 
 @dataclass(frozen=True)
 class Comparison:
-    """Arrays are (rows, columns)."""
+    """One output beside the truth. Its arrays are (rows, columns)."""
 
     truth: Truth
     xyz: np.ndarray
@@ -49,23 +51,29 @@ class Comparison:
 
     @property
     def error(self) -> np.ndarray:
-        """Of range, a missing return counting as 0."""
-        return np.abs(self.range - self.truth.range)
+        """The error of each pixel's range, where a missing return counts as 0."""
+        metres: np.ndarray = np.abs(self.range - self.truth.range)
+        return metres
 
     @property
     def wanted(self) -> np.ndarray:
         """The withheld returns."""
-        return self.truth.withheld & (self.truth.range > 0)
+        pixels: np.ndarray = self.truth.withheld & (self.truth.range > 0)
+        return pixels
 
     @property
     def right(self) -> np.ndarray:
-        """Those of them that were recovered."""
-        return self.new & self.wanted & (self.error < 0.1 + 0.01 * self.truth.range)
+        """The withheld returns that were recovered."""
+        pixels: np.ndarray = (
+            self.new & self.wanted & (self.error < _RIGHT + _RIGHT_SHARE * self.truth.range)
+        )
+        return pixels
 
     @property
     def ghosts(self) -> np.ndarray:
         """Generated points that touch no surface."""
-        return self.gap > 0.2 + 0.02 * self.range
+        pixels: np.ndarray = self.gap > _GHOST + _GHOST_SHARE * self.range
+        return pixels
 
     @property
     def phantoms(self) -> np.ndarray:
@@ -73,7 +81,7 @@ class Comparison:
         return (self.gap > PHANTOM_GAP) & (self.range < PHANTOM_REACH)
 
     def figures(self) -> dict[str, float]:
-        """Every metric of this scan."""
+        """Compute every metric of this scan."""
         truth, points = self.truth, self.xyz[self.range > 0]
         voxels, mse = _voxels(points), float(np.mean(self.error**2, dtype=float))
         common = len(np.intersect1d(voxels, truth.voxels, assume_unique=True))
@@ -98,7 +106,7 @@ class Comparison:
         return {name: float(value) for name, value in figures.items()}
 
     def obstacles(self) -> list[dict[str, float]]:
-        """Clusters of phantoms that a planner could take for an obstacle, nearest first."""
+        """Find clusters of phantoms that a planner could take for an obstacle, nearest first."""
         points = self.xyz[self.phantoms]
         if not len(points):
             return []

@@ -1,4 +1,4 @@
-"""Does upsampling help a mapper? KISS-ICP on each variant, against its own path on the original."""
+"""KISS-ICP's path on each variant of a drive, scored against its own path on the original."""
 
 from typing import Any
 
@@ -11,7 +11,10 @@ SETTLING, SPAN = 3, 5  # scans that are left out at the start; and over which dr
 
 
 def _kiss_icp(points: np.ndarray) -> Any:
-    """With its defaults, but smaller voxels where (N, 3) points lie close, and no deskewing."""
+    """Set up KISS-ICP with its defaults, but without deskewing.
+
+    Its voxels are smaller where the (N, 3) points lie close, as indoors.
+    """
     from kiss_icp.config import load_config
     from kiss_icp.kiss_icp import KissICP
 
@@ -32,7 +35,7 @@ class Paths:
         self._poses: dict[str, list[np.ndarray]] = {}
 
     def add(self, images: dict[str, np.ndarray]) -> None:
-        """The next scan of every variant, as (rows, columns, 3) with NaN for no point."""
+        """Add the next scan of every variant, as (rows, columns, 3) with NaN for no point."""
         clouds = {name: xyz[np.isfinite(xyz).all(-1)].astype(float) for name, xyz in images.items()}
         if not self._pipelines:
             self._pipelines = {name: _kiss_icp(clouds[ORIGINAL]) for name in clouds}
@@ -41,7 +44,7 @@ class Paths:
             self._poses.setdefault(name, []).append(pipeline.last_pose.copy())
 
     def summary(self) -> dict[str, Any]:
-        """Each variant's mean drift over `SPAN` scans, its error at the end, and its path."""
+        """Return each variant's mean drift over `SPAN` scans, its error at the end, and its path."""
         poses = {name: np.array(each) for name, each in self._poses.items()}
         if len(poses.get(ORIGINAL, ())) <= SETTLING + SPAN:
             raise RecordingError(
@@ -49,7 +52,10 @@ class Paths:
             )
 
         def motions(name: str) -> np.ndarray:
-            return np.linalg.inv(poses[name][SETTLING:-SPAN]) @ poses[name][SETTLING + SPAN :]
+            steps: np.ndarray = (
+                np.linalg.inv(poses[name][SETTLING:-SPAN]) @ poses[name][SETTLING + SPAN :]
+            )
+            return steps
 
         variants = {}
         for name, path in poses.items():
@@ -65,7 +71,7 @@ class Paths:
 
 
 def summary(paths: list[Paths]) -> dict[str, Any]:
-    """Each recording's figures, and their means."""
+    """Return each recording's figures, and their means."""
     sources = [each.summary() for each in paths]
     means = {
         name: {

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from lidar_sr_ros.errors import SettingError
 from lidar_sr_ros.options import Options, like, option
-from lidar_sr_ros.settings import BEAMS, DEVICES, MASKS, Output, Settings
+from lidar_sr_ros.settings import BEAMS, MASKS, Output, Settings
 
 
 @dataclass(frozen=True)
@@ -17,10 +17,12 @@ class EvaluationOptions(Options):
     )
     beams: int = option(64, "Beams to restore, if the recording has so many", choices=BEAMS)
     threshold: float = option(
-        Output.threshold, "Of the `confidence` mask; -1 takes each model's own", bounds=(0, 1)
+        Output.threshold,
+        "Least confidence that the `confidence` mask keeps; -1 takes each model's own",
+        bounds=(0, 1),
     )
-    mc_threshold: float = option(Output.mc_threshold, "Of `mc-dropout`", bounds=(0, 1))
-    mc_passes: int = option(Settings.mc_passes, "Passes of `mc-dropout`", bounds=(2, 500))
+    mc_threshold: float = like(Settings, "mc_threshold")
+    mc_passes: int = like(Settings, "mc_passes")
     scans: int = option(
         100, "Most scans to take from a recording, evenly spread; 0 takes all", bounds=(0, 10**9)
     )
@@ -29,15 +31,19 @@ class EvaluationOptions(Options):
     )
     topic: str = option("", "Topic of the scans, if a bag has several")
     metadata: str = option("", "Ouster metadata file, for packets that have none beside them")
-    device: str = option("auto", "Where the networks run", choices=DEVICES)
+    device: str = like(Settings, "device")
     memory: int = like(Settings, "memory")
-    odometry: bool = option(False, "Run KISS-ICP on every variant; takes the first scans in a row")
-    detector: str = option(
-        "", "`module:function` or `file.py:function` that finds boxes in a cloud"
+    odometry: bool = option(
+        False, "Compare KISS-ICP's drift on each method's clouds, over the first `--scans` scans"
     )
-    export: str = option("", "New folder for every variant's clouds, as OpenPCDet reads them")
+    detector: str = option("", "Your detector, as `module:function` or `file.py:function`")
+    export: str = option(
+        "", "New folder to write each method's clouds to, for a detector that reads files"
+    )
     mount: tuple[float, ...] = like(Settings, "mount")
-    boxes: str = option("", "That folder, once a detector has written its boxes into it")
+    boxes: str = option(
+        "", "The folder of `--export`, once a detector has written its boxes into it"
+    )
     labels: str = option("", "Folder of true boxes, in OpenPCDet's or KITTI's format")
     calibration: str = option("", "KITTI's calibration file or folder; default: beside the labels")
     box_score: float = option(0.5, "Least score of a box that counts as found", bounds=(0, 1e6))

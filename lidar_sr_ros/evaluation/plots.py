@@ -14,7 +14,7 @@ from scipy.spatial import cKDTree
 from lidar_sr_ros.evaluation.later_scans import Place
 from lidar_sr_ros.evaluation.metrics import PHANTOM_REACH, Comparison
 from lidar_sr_ros.evaluation.run import Example
-from lidar_sr_ros.evaluation.variants import ORIGINAL, UNTOUCHED
+from lidar_sr_ros.evaluation.variants import INPUT_ALONE, ORIGINAL
 
 _PLACE_SIZE = 16.0  # metres
 _OUTCOMES = {
@@ -36,7 +36,7 @@ def _outcomes(each: Comparison) -> np.ndarray:
 
 
 def images(example: Example) -> Figure:
-    """Range images, and what became of each pixel."""
+    """Draw the range images, and what became of each pixel."""
     ours, figure = example.ours, _figure(7.5)
     panels, truth = figure.subplots(5), ours.truth
     near, far = np.percentile(truth.range[truth.range > 0], [1, 99])
@@ -73,7 +73,7 @@ def images(example: Example) -> Figure:
 
 
 def views(each: Comparison) -> Figure:
-    """The points near the sensor, from above and from the side."""
+    """Draw the points near the sensor, from above and from the side."""
     figure, near = _figure(5.2), (each.range > 0) & (each.range < PHANTOM_REACH)
     groups = (
         ("generated", near & each.new, "#56b4e9", 0.5),
@@ -100,7 +100,7 @@ def views(each: Comparison) -> Figure:
 
 
 def places(worst: list[Place]) -> Figure:
-    """From above, the surroundings of each scan's thickest cluster of points in free space."""
+    """Draw the surroundings of each scan's thickest cluster of points in free space, from above."""
     figure = _figure(4.3)
     for axes, place in zip(figure.subplots(1, len(worst), squeeze=False)[0], worst, strict=True):
         trails, centre = place.trails[:, :2], np.zeros(2)
@@ -134,13 +134,13 @@ def _numbers(values: list[float | None]) -> np.ndarray:
 
 
 def by_distance(methods: dict[str, Any]) -> Figure:
-    """Each method's figures, in bands of range."""
+    """Plot each method's figures in bands of range."""
     figure = _figure(3.6)
     titles = {"recovered": "Recovered", "ghosts": "Ghosts", "error": "Mean range error (m)"}
     for axes, (key, title) in zip(figure.subplots(1, 3), titles.items(), strict=True):
         for name, method in methods.items():
             edges = method["by_distance"]["edges"]
-            if name != UNTOUCHED:
+            if name != INPUT_ALONE:
                 bands = [f"{low}-{high}" for low, high in pairwise(edges)]
                 axes.plot(
                     bands,
@@ -158,7 +158,7 @@ def by_distance(methods: dict[str, Any]) -> Figure:
 
 
 def paths(source: dict[str, Any]) -> Figure:
-    """Where KISS-ICP puts the sensor on each variant, and how far that is from the original's path."""
+    """Plot KISS-ICP's path on each variant, and its distance from the path on the original."""
     figure, true = _figure(4.2), np.array(source["variants"][ORIGINAL]["path"])
     above, apart = figure.subplots(1, 2)
     for name, variant in source["variants"].items():
@@ -173,7 +173,7 @@ def paths(source: dict[str, Any]) -> Figure:
 
 
 def confidence(figures: dict[str, Any]) -> Figure:
-    """The trade that the threshold makes, and what a confidence turns out to mean."""
+    """Plot the trade that the threshold makes, and what a confidence turns out to mean."""
     figure, thresholds = _figure(3.9), _numbers(figures["thresholds"])
     trade, meaning = figure.subplots(1, 2)
     ghosts, recovered = _numbers(figures["ghosts"]), _numbers(figures["recovered"])

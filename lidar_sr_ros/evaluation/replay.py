@@ -12,7 +12,7 @@ from lidar_sr_ros.errors import CloudError
 from lidar_sr_ros.evaluation.withholding import Task
 from lidar_sr_ros.memory.reproject import Located, transformed
 from lidar_sr_ros.memory.scan_memory import Localized, ScanMemory, unbroken
-from lidar_sr_ros.recordings.sampling import Source, Taken
+from lidar_sr_ros.recordings.sampling import SampledScan, Source
 from lidar_sr_ros.rendering import Frame
 from lidar_sr_ros.rig.rig import Rig
 from lidar_sr_ros.settings import MOST_SCANS, Settings
@@ -23,7 +23,7 @@ DENSE = 64  # beams from which a recording stands in for a sparse lidar, and is 
 
 
 def seen_by(viewer: Localized, source: Localized, xyz: np.ndarray, column: np.ndarray) -> Located:
-    """(3, N) points in those columns of one sweep, as another would have measured them."""
+    """Locate (3, N) points from those columns of the `source` sweep as the `viewer` would measure them."""
     ours, theirs = viewer.placement.pose, source.placement.pose
     points = source.sweep.unskewed(theirs.skew, xyz, column)
     return viewer.sweep.locate(
@@ -32,10 +32,10 @@ def seen_by(viewer: Localized, source: Localized, xyz: np.ndarray, column: np.nd
 
 
 @dataclass(frozen=True)
-class Moment:
-    """One scan as the pipeline gets it. The other scans are those that share its map."""
+class ReplayedScan:
+    """One scan as the pipeline gets it, with the earlier and later scans that share its map."""
 
-    taken: Taken
+    sampled: SampledScan
     frame: Frame
     task: Task | None  # if beams were withheld
     localized: Localized
@@ -44,7 +44,7 @@ class Moment:
 
     @cached_property
     def pile(self) -> tuple[Located, np.ndarray]:
-        """Every point of the earlier scans, moved here and not filtered; and their (2, N) intensities."""
+        """Every point of the earlier scans, moved here and not filtered, with their (2, N) intensities."""
         parts, intensities = [], [np.zeros((2, 0), np.float32)]
         for each in (self.localized, *self.earlier):  # the first gives the empty pile its shapes
             row, column = np.nonzero(each.sweep.range * (each is not self.localized))
@@ -57,22 +57,22 @@ class Moment:
 
 def _inputs(
     source: Source, beams: int, needed: Collection[int], *, thinned: bool
-) -> Iterator[tuple[Taken, Frame, Task | None]]:
-    for taken in source.take(needed, upright=not thinned):
+) -> Iterator[tuple[SampledScan, Frame, Task | None]]:
+    for sampled in source.take(needed, upright=not thinned):
         try:
             if thinned:
-                yield taken, (task := Task.of(taken.scan, beams)).frame, task
+                yield sampled, (task := Task.of(sampled.scan, beams)).frame, task
             else:
-                grid, scale = taken.scan.grid, max(round(beams / len(taken.scan.range)), 2)
-                yield taken, Frame(taken.scan, DenseGrid(grid, scale), DenseGrid(grid, 1)), None
+                grid, scale = sampled.scan.grid, max(round(beams / len(sampled.scan.range)), 2)
+                yield sampled, Frame(sampled.scan, DenseGrid(grid, scale), DenseGrid(grid, 1)), None
         except CloudError as error:
-            source.skip(taken.name, error)
+            source.skip(sampled.name, error)
 
 
 def replay(
     source: Source, settings: Settings, chosen: Collection[int], *, thinned: bool
-) -> Iterator[Moment]:
-    """The good scans with these indices, with their own beams or `thinned` as in `Task`."""
+) -> Iterator[ReplayedScan]:
+    """Yield the good scans with these indices, with their own beams or `thinned` as in `Task`."""
     memory, rig = (
         ScanMemory(settings.memory if settings.memory > 0 else MOST_SCANS, Workers()),
         Rig(settings),
@@ -85,22 +85,22 @@ def replay(
         for index in chosen
         for each in range(max(index - lead, 0), min(index + LATER + 1, source.total))
     }
-    earlier, waiting = deque[Localized](maxlen=PILED), deque[Moment]()
+    earlier, waiting = deque[Localized](maxlen=PILED), deque[ReplayedScan]()
 
-    def release() -> Iterator[Moment]:
-        if (first := waiting.popleft()).taken.index in chosen:
+    def release() -> Iterator[ReplayedScan]:
+        if (first := waiting.popleft()).sampled.index in chosen:
             yield replace(first, later=unbroken([each.localized for each in waiting]))
 
-    for taken, frame, task in _inputs(source, settings.beams, needed, thinned=thinned):
-        frame = replace(frame, mount=rig.mount(taken.frame_id, frame.scan))
-        memory.insert(localized := memory.localize(frame.scan, frame.dense, taken.stamp_ns, None))
+    for sampled, frame, task in _inputs(source, settings.beams, needed, thinned=thinned):
+        frame = replace(frame, mount=rig.mount(sampled.frame_id, frame.scan))
+        memory.insert(localized := memory.localize(frame.scan, frame.dense, sampled.stamp_ns, None))
         rig.note_travel(localized)
         if not localized.scans:
             earlier.clear()
         elif len(earlier) == 1:  # only now is the motion during the first sweep known
             pose = localized.view.map.keyframes[0].pose
             earlier[0] = replace(earlier[0], placement=replace(earlier[0].placement, pose=pose))
-        waiting.append(Moment(taken, frame, task, localized, list(earlier)))
+        waiting.append(ReplayedScan(sampled, frame, task, localized, list(earlier)))
         earlier.append(localized)
         if len(waiting) > LATER:
             yield from release()

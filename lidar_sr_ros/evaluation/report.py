@@ -89,7 +89,7 @@ def _table(cells: Cells) -> list[str]:
 
 
 def text(figures: dict[str, Any]) -> str:
-    """The verdict, what was done, the tables, and the advice."""
+    """Write the verdict, what was done, the tables and the advice for a terminal."""
     lines = list(filter(None, (figures["verdict"][key] for key in ("text", "advice"))))
     if later := _later(figures):
         lines += ["", "Against the points that later scans measured:", *_table(later)]
@@ -116,7 +116,7 @@ def _embedded(figure: Figure) -> str:
 
 
 def page(evaluation: Evaluation) -> str:
-    """HTML that needs no other file."""
+    """Write the report as HTML that needs no other file."""
     figures, trade = evaluation.figures, evaluation.figures["confidence"]
     drives = figures["odometry"]["sources"] if figures["odometry"] else []
     templates = Environment(

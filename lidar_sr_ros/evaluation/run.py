@@ -10,13 +10,13 @@ import numpy as np
 
 from lidar_sr_ros.errors import RecordingError
 from lidar_sr_ros.evaluation import later_scans, odometry, variants, verdict
-from lidar_sr_ros.evaluation.detection import Findings
+from lidar_sr_ros.evaluation.detection import Detections
 from lidar_sr_ros.evaluation.detector import Detector
 from lidar_sr_ros.evaluation.metrics import Comparison, Truth
 from lidar_sr_ros.evaluation.options import EvaluationOptions
-from lidar_sr_ros.evaluation.replay import DENSE, Moment, replay
+from lidar_sr_ros.evaluation.replay import DENSE, ReplayedScan, replay
 from lidar_sr_ros.evaluation.totals import ThresholdCurve, Totals
-from lidar_sr_ros.evaluation.variants import ORIGINAL, PILE, UNTOUCHED
+from lidar_sr_ros.evaluation.variants import INPUT_ALONE, ORIGINAL, PILE
 from lidar_sr_ros.evaluation.withholding import KEPT_BEAMS, Task
 from lidar_sr_ros.inference.masks import Prediction
 from lidar_sr_ros.recordings import cloud_files
@@ -24,7 +24,7 @@ from lidar_sr_ros.recordings.sampling import Source, spread
 from lidar_sr_ros.settings import AUTO
 
 _MOST_JUDGED = 40  # scans of a source, against later scans
-_WORST = 3
+_WORST = 3  # scans that are kept for pictures
 
 
 class Example(NamedTuple):
@@ -50,7 +50,7 @@ class _Scores:
 
     def __init__(self, names: list[str]) -> None:
         self.main, self.trade = names[0], ThresholdCurve()
-        self.totals = {name: Totals() for name in (*names, PILE, UNTOUCHED)}
+        self.totals = {name: Totals() for name in (*names, PILE, INPUT_ALONE)}
         self.scans, self.examples = list[dict[str, Any]](), list[Example]()
 
     def add(
@@ -73,61 +73,71 @@ class _Run:
 
     def __init__(self, options: EvaluationOptions, export: Path | None) -> None:
         self.options, self._export = options, export
-        self.findings = Findings(options) if options.detector or options.boxes else None
-        if self.findings and options.boxes:
-            self.findings.read(Path(options.boxes))
+        self.detections = Detections(options) if options.detector or options.boxes else None
+        if self.detections and options.boxes:
+            self.detections.read(Path(options.boxes))
         self._detector = Detector(options.detector) if options.detector else None
         self.methods = variants.methods(options)
         self.first = next(iter(self.methods.values()))
-        self.scores, self.later = _Scores(list(self.methods)), later_scans.Totals(self.first.model)
+        self.scores, self.later = (
+            _Scores(list(self.methods)),
+            later_scans.DriveTotals(self.first.model),
+        )
         self.drives, self.shapes = list[odometry.Paths](), set[tuple[int, int]]()
         self.forgotten, self.placed, self.threshold = Counter[str](), 0, AUTO
 
     def _withheld(
-        self, index: int, moment: Moment, task: Task, predictions: dict[str, Prediction]
+        self, index: int, replayed: ReplayedScan, task: Task, predictions: dict[str, Prediction]
     ) -> None:
         self.shapes.add((len(task.ranges), len(task.truth)))
         if len(self.shapes) > 1:
             raise RecordingError(
-                f"{moment.taken.name} has another number of beams than the scans before: evaluate it apart"
+                f"{replayed.sampled.name} has another number of beams than the scans before: "
+                "evaluate it apart"
             )
         options, main = self.options, predictions[self.scores.main]
         clouds = {
             k: task.cloud(v.masked(options.threshold, options.mc_threshold))
             for k, v in predictions.items()
         }
-        clouds |= {PILE: variants.pile_image(moment, task), UNTOUCHED: task.cloud(None)}
-        self.scores.add(index, moment.taken.name, task, clouds, main)
+        clouds |= {PILE: variants.pile_image(replayed, task), INPUT_ALONE: task.cloud(None)}
+        self.scores.add(index, replayed.sampled.name, task, clouds, main)
         self.forgotten.update(
             filter(None, [main.localized.placement.problem] if main.localized else [])
         )
-        self.placed, self.threshold = self.placed + bool(moment.earlier), main.threshold
+        self.placed, self.threshold = self.placed + bool(replayed.earlier), main.threshold
         if options.odometry:
-            pile = np.vstack([clouds[UNTOUCHED].reshape(-1, 3), moment.pile[0].xyz.T])
+            pile = np.vstack([clouds[INPUT_ALONE].reshape(-1, 3), replayed.pile[0].xyz.T])
             self.drives[index].add(clouds | {PILE: pile, ORIGINAL: task.truth})
 
-    def _detect(self, name: str, moment: Moment, predictions: dict[str, Prediction]) -> None:
-        findings = (
-            self.findings
-            if self._detector and self.findings and self.findings.wants(name)
+    def _detect(
+        self, name: str, replayed: ReplayedScan, predictions: dict[str, Prediction]
+    ) -> None:
+        detections = (
+            self.detections
+            if self._detector and self.detections and self.detections.wants(name)
             else None
         )
-        if not (findings or self._export):
+        if not (detections or self._export):
             return
         clouds = variants.for_detector(
-            moment, self.first, predictions, reference=not self.options.labels
+            replayed, self.first, predictions, reference=not self.options.labels
         )
         for variant, cloud in clouds.items() if self._export else ():
             (folder := Path(self._export or "", variant)).mkdir(parents=True, exist_ok=True)
             cloud_files.write(folder / f"{name}.npy", cloud.points)
-        if findings and self._detector:
+        if detections and self._detector:
             clouds.pop("bicubic", None)  # a detector is slow, and bilinear stands for both
-            findings.add(
-                name, {k: self._detector(v) for k, v in clouds.items()}, moment.frame.mount
+            detections.add(
+                name, {k: self._detector(v) for k, v in clouds.items()}, replayed.frame.mount
             )
 
     def take(self, index: int, source: Source, prefix: str) -> None:
-        """One source. A sparse one goes through twice: with its own beams, and with half of them."""
+        """Evaluate one source.
+
+        A sparse one goes through twice: with its own beams for the later scans, and with half of
+        them for the withheld beams.
+        """
         options, everything = self.options, range(source.total)
         chosen = list(
             everything[: options.scans or None]
@@ -139,16 +149,16 @@ class _Run:
         dense = source.beams >= DENSE
         for thinned in (True,) if dense else (False, True):
             wanted = set(chosen) if thinned or self._export or self._detector else judged
-            for moment in replay(source, variants.settings_of(options), wanted, thinned=thinned):
-                predictions = {name: each.predict(moment) for name, each in self.methods.items()}
-                if moment.task:
-                    self._withheld(index, moment, moment.task, predictions)
+            for replayed in replay(source, variants.settings_of(options), wanted, thinned=thinned):
+                predictions = {name: each.predict(replayed) for name, each in self.methods.items()}
+                if replayed.task:
+                    self._withheld(index, replayed, replayed.task, predictions)
                 if thinned != dense:
                     continue
-                self._detect(prefix + moment.taken.stem, moment, predictions)
-                if moment.taken.index in judged and (judge := self.later.judge_of(moment)):
-                    clouds = variants.for_later_scans(moment, self.methods, predictions)
-                    self.later.add(index, moment.taken.name, judge, clouds)
+                self._detect(prefix + replayed.sampled.stem, replayed, predictions)
+                if replayed.sampled.index in judged and (truth := self.later.truth_of(replayed)):
+                    clouds = variants.for_later_scans(replayed, self.methods, predictions)
+                    self.later.add(index, replayed.sampled.name, truth, clouds)
 
 
 def evaluate(
@@ -201,7 +211,7 @@ def evaluate(
             for name, ours, _ in worst
         ],
         "odometry": odometry.summary(run.drives) if options.odometry else None,
-        "detection": run.findings.summary() if run.findings else None,
+        "detection": run.detections.summary() if run.detections else None,
         "scans": scores.scans,
         "without_memory": dict(run.forgotten),
         "skipped": skipped,

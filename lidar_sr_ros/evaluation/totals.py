@@ -16,7 +16,7 @@ def _shares(part: np.ndarray, whole: np.ndarray) -> list[float | None]:
 
 
 def mean_of(rows: list[dict[str, float]]) -> dict[str, float]:
-    """Each figure's mean."""
+    """Return each figure's mean over the rows."""
     return {name: float(np.mean([row[name] for row in rows])) for name in rows[0]}
 
 
@@ -46,7 +46,7 @@ class Totals:
         return figures
 
     def summary(self) -> dict[str, Any]:
-        """Means over each source's scans, then over the sources; and counts by distance."""
+        """Return means over each source's scans and then over the sources, with the figures by distance."""
         means = mean_of([mean_of(scans) for scans in self._by_source.values()])
         wanted, right, new, ghosts, compared, error = self._counts
         by_distance = {
@@ -74,7 +74,7 @@ class ThresholdCurve:
         self._by_source[source].append(np.array(curves))
 
     def summary(self, ghost_limit: float) -> dict[str, Any]:
-        """The trade, the calibration, and the lowest threshold within the limit, if any is."""
+        """Return what each threshold gives, the calibration, and the lowest threshold within the limit."""
         recovered, ghosts, phantoms = np.mean(
             [np.mean(each, 0) for each in self._by_source.values()], 0
         )

@@ -9,7 +9,7 @@ from lidar_sr_ros.cloud.dense import DenseGrid, Earlier, Generated
 from lidar_sr_ros.cloud.layouts import Cloud
 from lidar_sr_ros.evaluation.later_scans import Added
 from lidar_sr_ros.evaluation.options import EvaluationOptions
-from lidar_sr_ros.evaluation.replay import Moment
+from lidar_sr_ros.evaluation.replay import ReplayedScan
 from lidar_sr_ros.evaluation.withholding import Task
 from lidar_sr_ros.inference import classical
 from lidar_sr_ros.inference.masks import Prediction
@@ -19,7 +19,7 @@ from lidar_sr_ros.rendering import Frame, laid_out, new_points
 from lidar_sr_ros.settings import Settings
 from lidar_sr_ros.upsampler import Upsampler
 
-UNTOUCHED, PILE, ORIGINAL, HINDSIGHT = "input alone", "pile", "original", "lookahead"
+INPUT_ALONE, PILE, ORIGINAL, LOOKAHEAD = "input alone", "pile", "original", "lookahead"
 ONE_SCAN, FOR_DETECTORS = ", memory 0", ", for detectors"  # after a model's name
 
 
@@ -32,18 +32,18 @@ class Method:
     mask: str
     remembers: bool = False
 
-    def predict(self, moment: Moment) -> Prediction:
-        """For one scan."""
+    def predict(self, replayed: ReplayedScan) -> Prediction:
+        """Predict one scan's new pixels."""
         upsampler = self.upsampler
         upsampler.adjust(mask=self.mask)
         fuses = self.remembers and upsampler.predictor.can_fuse(
-            upsampler.settings, moment.frame.dense.scale
+            upsampler.settings, replayed.frame.dense.scale
         )
-        return upsampler.predict(moment.frame, 0, moment.localized if fuses else None)
+        return upsampler.predict(replayed.frame, 0, replayed.localized if fuses else None)
 
 
 def settings_of(options: EvaluationOptions) -> Settings:
-    """What all methods share."""
+    """Return the pipeline's settings that all methods share."""
     names = "beams", "threshold", "mc_threshold", "mc_passes", "mount", "memory"
     layout = "pv-rcnn" if options.export or options.detector else "same"
     return Settings.from_mapping(
@@ -52,7 +52,7 @@ def settings_of(options: EvaluationOptions) -> Settings:
 
 
 def methods(options: EvaluationOptions) -> dict[str, Method]:
-    """Each model with each mask that it has, else with its default; then interpolation.
+    """List each model with each mask that it has, or else with its default, and then interpolation.
 
     Where a model can use memory, its first mask comes twice: with memory, and without.
     """
@@ -84,23 +84,27 @@ def _added(frame: Frame, generated: Generated, earlier: Earlier | None = None) -
     )
 
 
-def _pile(moment: Moment) -> Earlier:
-    located, intensity = moment.pile
+def _pile(replayed: ReplayedScan) -> Earlier:
+    located, intensity = replayed.pile
     return Earlier(
-        located.xyz, intensity, *nearest_pixels(located, moment.frame.dense.altitude.size)
+        located.xyz, intensity, *nearest_pixels(located, replayed.frame.dense.altitude.size)
     )
 
 
 def for_later_scans(
-    moment: Moment, found: dict[str, Method], predictions: dict[str, Prediction]
+    replayed: ReplayedScan, found: dict[str, Method], predictions: dict[str, Prediction]
 ) -> dict[str, Added]:
-    """What each model's default path adds, under its name; the first's other paths; and the baselines."""
-    pile, clouds = _pile(moment), dict[str, Added]()
+    """Return the points that each method adds to a scan.
+
+    The methods are each model's default path, under its name; the first model's other paths; and
+    the baselines.
+    """
+    pile, clouds = _pile(replayed), dict[str, Added]()
     for name, method in found.items():
         settings, first = replace(method.upsampler.settings, layout="same"), len(clouds) == 0
         if method.model not in clouds:
             clouds[method.model] = _added(
-                moment.frame, *new_points(moment.frame, predictions[name], settings, settings)
+                replayed.frame, *new_points(replayed.frame, predictions[name], settings, settings)
             )
         if first and method.remembers:
             output, alone = (
@@ -108,20 +112,20 @@ def for_later_scans(
                 predictions[name.rpartition(", memory")[0]],
             )
             clouds[method.model + FOR_DETECTORS] = _added(
-                moment.frame, *new_points(moment.frame, predictions[name], output, settings)
+                replayed.frame, *new_points(replayed.frame, predictions[name], output, settings)
             )
             clouds[method.model + ONE_SCAN] = _added(
-                moment.frame, *new_points(moment.frame, alone, settings, settings)
+                replayed.frame, *new_points(replayed.frame, alone, settings, settings)
             )
     return clouds | {
         PILE: Added(pile.xyz, pile.column),
-        UNTOUCHED: Added(pile.xyz[:, :0], pile.column[:0]),
+        INPUT_ALONE: Added(pile.xyz[:, :0], pile.column[:0]),
     }
 
 
-def pile_image(moment: Moment, task: Task) -> np.ndarray:
-    """The pile, shaped like the truth: each withheld pixel has the nearest of its points."""
-    located, pile, image = moment.pile[0], _pile(moment), task.cloud(None)
+def pile_image(replayed: ReplayedScan, task: Task) -> np.ndarray:
+    """Return the pile shaped like the truth, with the nearest of its points in each withheld pixel."""
+    located, pile, image = replayed.pile[0], _pile(replayed), task.cloud(None)
     index = np.flatnonzero((located.row > -1) & task.withheld[pile.row, 0])
     index = index[np.argsort(-located.range[index])]
     image[pile.row[index], pile.column[index]] = located.xyz[:, index].T
@@ -129,29 +133,29 @@ def pile_image(moment: Moment, task: Task) -> np.ndarray:
 
 
 def for_detector(
-    moment: Moment, first: Method, predictions: dict[str, Prediction], *, reference: bool
+    replayed: ReplayedScan, first: Method, predictions: dict[str, Prediction], *, reference: bool
 ) -> dict[str, Cloud]:
-    """Every variant in the `pv-rcnn` layout, under a name that suits a folder.
+    """Return every variant in the `pv-rcnn` layout, under a name that suits a folder.
 
     The `reference` of a sparse recording, which has no original, is its cloud with later scans.
     """
-    upsampler, frame, output = first.upsampler, moment.frame, first.upsampler.settings
+    upsampler, frame, output = first.upsampler, replayed.frame, first.upsampler.settings
     measured = replace(output, measured_only=True)
     clouds = {
-        UNTOUCHED: upsampler.render(frame, None, measured),
-        PILE: laid_out(frame, frame.dense, None, _pile(moment), output, output, 0),
+        INPUT_ALONE: upsampler.render(frame, None, measured),
+        PILE: laid_out(frame, frame.dense, None, _pile(replayed), output, output, 0),
     }
-    if moment.task:
-        whole = DenseGrid(moment.task.original.grid, 1)
+    if replayed.task:
+        whole = DenseGrid(replayed.task.original.grid, 1)
         clouds[ORIGINAL] = upsampler.render(
-            Frame(moment.task.original, whole, whole, mount=frame.mount), None, measured
+            Frame(replayed.task.original, whole, whole, mount=frame.mount), None, measured
         )
     elif reference:
-        ahead = replace(moment, localized=with_later(moment.localized, moment.later))
-        clouds[HINDSIGHT] = upsampler.render(frame, first.predict(ahead), output)
+        ahead = replace(replayed, localized=with_later(replayed.localized, replayed.later))
+        clouds[LOOKAHEAD] = upsampler.render(frame, first.predict(ahead), output)
     for name, prediction in predictions.items():
         folder = re.sub(r"\W+", "_", name, flags=re.ASCII).strip("_")[-100:]
-        while folder in (*clouds, ORIGINAL, HINDSIGHT):
+        while folder in (*clouds, ORIGINAL, LOOKAHEAD):
             folder += "_"
         clouds[folder] = upsampler.render(frame, prediction, output)
     return {name.replace(" ", "_"): cloud for name, cloud in clouds.items()}

@@ -3,24 +3,27 @@
 from typing import Any
 
 from lidar_sr_ros.evaluation import later_scans
-from lidar_sr_ros.evaluation.variants import FOR_DETECTORS, ONE_SCAN, PILE, UNTOUCHED
+from lidar_sr_ros.evaluation.variants import FOR_DETECTORS, INPUT_ALONE, ONE_SCAN, PILE
 
 SHORTEST = later_scans.FEWEST_EARLIER + later_scans.FEWEST_JUDGED + later_scans.FEWEST_LATER
 _CLEAR_GAIN = 0.03  # of `covered`; also the least difference that the figure can be trusted for
 _FEW_TRAILS = 10  # in a scan; below that, ratios are noise
+_CLEAR_RATIO = 2  # of `trails`, from which one method clearly has more than another
 
 
 def _beats(one: dict[str, float], other: dict[str, float]) -> bool:
-    """Clearly better in one figure, and not clearly worse in the other."""
+    """Return whether `one` is clearly better in one figure, and not clearly worse in the other."""
     gain, ratio = (
         one["covered"] - other["covered"],
         (one["trails"] + _FEW_TRAILS) / (other["trails"] + _FEW_TRAILS),
     )
-    return (gain > _CLEAR_GAIN and ratio < 2) or (ratio < 0.5 and gain > -_CLEAR_GAIN)
+    return (gain > _CLEAR_GAIN and ratio < _CLEAR_RATIO) or (
+        ratio < 1 / _CLEAR_RATIO and gain > -_CLEAR_GAIN
+    )
 
 
-def without_verdict(totals: later_scans.Totals, longest: int) -> str:
-    """Why a recording, whose longest source has so many scans, cannot be judged as a drive."""
+def without_verdict(totals: later_scans.DriveTotals, longest: int) -> str:
+    """Say why a recording cannot be judged as a drive. Its longest source has `longest` scans."""
     start = "There is no verdict against later scans, because"
     if longest < SHORTEST:
         return f"{start} the drive is too short: it has {longest} scans, and needs {SHORTEST} in a row."
@@ -33,8 +36,8 @@ def without_verdict(totals: later_scans.Totals, longest: int) -> str:
 
 
 def verdict(figures: dict[str, Any], model: str, judged: int) -> dict[str, Any]:
-    """From the figures against later scans: the `text`, and the `settings` to use, or none."""
-    ours, alone, pile = (figures[name] for name in (model, UNTOUCHED, PILE))
+    """Turn the figures against later scans into a `text`, and the `settings` to use, if any."""
+    ours, alone, pile = (figures[name] for name in (model, INPUT_ALONE, PILE))
     carried, one_scan = (figures.get(model + each, ours) for each in (FOR_DETECTORS, ONE_SCAN))
     settings = {} if model == "fast" else {"model": model}
     if _beats(one_scan, ours):

@@ -8,7 +8,7 @@ import numpy as np
 from lidar_sr_ros.cloud.dense import DenseGrid, Generated
 from lidar_sr_ros.cloud.grid import Scan
 from lidar_sr_ros.errors import CloudError
-from lidar_sr_ros.recordings.sampling import Source, Taken
+from lidar_sr_ros.recordings.sampling import SampledScan, Source
 from lidar_sr_ros.rendering import Frame
 
 MIN_RANGE, MAX_RANGE = 0.5, 100.0  # metres; returns outside are left out on both sides
@@ -26,7 +26,7 @@ class Task:
 
     @classmethod
     def of(cls, scan: Scan, beams: int, *, aim: bool = False) -> "Task":
-        """Keep 16 beams; or every other one, of a scan with fewer than 32.
+        """Withhold all but 16 of a scan's beams, or every other one if it has fewer than 32.
 
         With `aim`, the new rows always look where the withheld beams do.
         """
@@ -62,7 +62,7 @@ class Task:
 
     @property
     def ranges(self) -> np.ndarray:
-        """The input: (kept beams, columns)."""
+        """The input's ranges, as (kept beams, columns)."""
         return self.scan.range
 
     @property
@@ -76,11 +76,11 @@ class Task:
         return (np.arange(len(self.truth)) % self.dense.scale > 0)[:, None]
 
     def spread_out(self, values: np.ndarray) -> np.ndarray:
-        """From (H, G, W) to (rows, columns), with 0 in the kept rows."""
+        """Reshape (H, G, W) values to (rows, columns), with 0 in the kept rows."""
         return np.pad(values, [(0, 0), (1, 0), (0, 0)]).reshape(self.truth.shape[:2])
 
     def cloud(self, generated: Generated | None) -> np.ndarray:
-        """The output's coordinates, shaped like `truth`."""
+        """Return the coordinates of the kept and the generated points, shaped like `truth`."""
         output = np.where(self.withheld[..., None], np.nan, self.truth)
         if generated:
             points = self.dense.points(np.where(generated.range > 0, generated.range, np.nan))
@@ -90,12 +90,15 @@ class Task:
 
 def tasks_of(
     source: Source, beams: int, chosen: Collection[int], *, aim: bool = False
-) -> Iterator[tuple[Taken, Task]]:
-    """The scans with these indices. Those that make no task are noted and left out."""
-    for taken in source.take(chosen):
+) -> Iterator[tuple[SampledScan, Task]]:
+    """Yield the scans with these indices, each with its task.
+
+    Those that make none are noted and left out.
+    """
+    for sampled in source.take(chosen):
         try:
-            task = Task.of(taken.scan, beams, aim=aim)
+            task = Task.of(sampled.scan, beams, aim=aim)
         except CloudError as error:
-            source.skip(taken.name, error)
+            source.skip(sampled.name, error)
         else:
-            yield taken, task
+            yield sampled, task

@@ -42,13 +42,13 @@ class _Graph:
         )
 
     def seconds(self, threads: int, providers: list[str]) -> float:
-        """The median of a few runs."""
+        """Time the graph, and return the median of a few runs."""
         ends = [[helper.make_tensor_value_info("x", TensorProto.FLOAT, self.shape)]]
         ends.append(
             [helper.make_tensor_value_info(self._nodes[-1].output[0], TensorProto.FLOAT, None)]
         )
         graph = helper.make_graph(
-            self._nodes, "yardstick", ends[0], ends[1], list(self._tensors.values())
+            self._nodes, "baselines", ends[0], ends[1], list(self._tensors.values())
         )
         model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", 17)], ir_version=8)
         options = runtime.onnxruntime().SessionOptions()
@@ -64,7 +64,7 @@ class _Graph:
 
 
 def published(columns: int) -> _Graph:
-    """FOTV-HQS's convolutions at 64 beams: six passes of its five-layer denoiser."""
+    """Build FOTV-HQS's convolutions at 64 beams, which are six passes of its five-layer denoiser."""
     graph, x = _Graph(64, columns), "x"
     for _ in range(6):
         for layer, (inputs, outputs) in enumerate(pairwise((1, 64, 64, 64, 64, 1))):
@@ -74,7 +74,7 @@ def published(columns: int) -> _Graph:
 
 
 def unet(columns: int) -> _Graph:
-    """The U-Net of LiDAR-SR (Shan et al., 2020), 16 to 64 beams, with its normalisation folded in."""
+    """Build the U-Net of LiDAR-SR (Shan et al., 2020) at x4, with its normalisation folded in."""
     graph, pixels = _Graph(16, columns), 64 * columns
 
     def block(x: str, inputs: int, outputs: int, level: int) -> str:
@@ -100,7 +100,7 @@ def unet(columns: int) -> _Graph:
 
 
 def measure(columns: int, threads: int) -> dict[str, dict[str, float]]:
-    """Time, weights and arithmetic of both, on the CPU."""
+    """Return the time on the CPU, the weights and the arithmetic of both networks."""
     graphs = {"published": published(columns), "unet": unet(-(-columns // 16) * 16)}
     return {
         name: {

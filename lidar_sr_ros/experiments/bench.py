@@ -52,25 +52,27 @@ class Benchmark(Options):
     data: str = option("", "A recording to take scans from, in place of a simulated drive")
     models: tuple[str, ...] = option((), "Models to time; default `fast`")
     masks: tuple[str, ...] = option(
-        (), "Masks, where a model has them; default: its best", choices=MASKS
+        (), "Masks to time, where a model has them; default: its best", choices=MASKS
     )
-    beams: tuple[int, ...] = option((), "Output rows; default 64", choices=BEAMS)
+    beams: tuple[int, ...] = option(
+        (), "Numbers of output beams to time; default 64", choices=BEAMS
+    )
     devices: tuple[str, ...] = option(
         (),
-        "Devices; default: the CPU, and every way to a GPU if there is one",
+        "Devices to time; default: the CPU, and every way to a GPU if there is one",
         choices=tuple(DEVICES),
     )
     columns: int = option(1024, "Columns of the simulated scans", bounds=(64, 16384))
-    threads: int = option(2, "Threads on the CPU", bounds=(1, 64))
+    threads: int = like(Settings, "threads")
     seconds: float = option(
-        2.0, "Time for each configuration; at least one scan", bounds=(0, 3600), unit="s"
+        2.0, "Time to spend on each case, which gets at least one scan", bounds=(0, 3600), unit="s"
     )
     memory: int = like(Settings, "memory")
     pipeline_only: bool = option(False, "Leave out the bag and the node")
 
 
 def hardware() -> dict[str, Any]:
-    """What the figures were measured on."""
+    """Describe the machine that the figures are measured on."""
     names = re.findall(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
     gpus = ""
     if tool := shutil.which("nvidia-smi"):
@@ -87,44 +89,44 @@ def hardware() -> dict[str, Any]:
     }
 
 
-def _scans(plan: Benchmark) -> list[np.ndarray]:
+def _scans(options: Benchmark) -> list[np.ndarray]:
     from lidar_sr_ros.cloud.codec import as_records
     from lidar_sr_ros.experiments.drive import street_drive
     from lidar_sr_ros.recordings.source import open_recording
 
-    if not plan.data:
-        return street_drive(max(_SCANS * 1024 // max(plan.columns, 1024), 2), plan.columns)
-    with open_recording(Path(plan.data), copy=False) as recording:
-        sweeps = islice(recording.scans(), _SCANS)
-        if not (scans := [as_records(each.read().points).copy() for each in sweeps]):
-            raise RecordingError(f"{plan.data} holds no scans")
+    if not options.data:
+        return street_drive(max(_SCANS * 1024 // max(options.columns, 1024), 2), options.columns)
+    with open_recording(Path(options.data), copy=False) as recording:
+        recorded = islice(recording.scans(), _SCANS)
+        if not (scans := [as_records(each.read().points).copy() for each in recorded]):
+            raise RecordingError(f"{options.data} holds no scans")
     return scans
 
 
-def _asked(plan: Benchmark) -> Iterator[tuple[str, str, int, int]]:
-    for model in plan.models or ("fast",):
+def _asked(options: Benchmark) -> Iterator[tuple[str, str, int, int]]:
+    for model in options.models or ("fast",):
         possible = Predictor(Settings(model=model)).possible_masks
-        masks = [mask for mask in plan.masks or possible[:1] if mask in possible]
-        for mask, beams in product(masks, plan.beams or BEAMS[:1]):
+        masks = [mask for mask in options.masks or possible[:1] if mask in possible]
+        for mask, beams in product(masks, options.beams or BEAMS[:1]):
             remembers = "confidence" in possible and mask != "mc-dropout"
-            yield model, mask, beams, plan.memory if remembers else 0
+            yield model, mask, beams, options.memory if remembers else 0
 
 
-def _configurations(plan: Benchmark) -> Iterator[tuple[str, Settings]]:
-    """Those asked for; if none is, a short set that covers every way through the code."""
-    asked = plan.models or plan.masks or plan.beams or plan.memory != Settings.memory
-    for name in plan.devices or tuple(DEVICES)[: 4 if has_nvidia_gpu() else 1]:
+def _configurations(options: Benchmark) -> Iterator[tuple[str, Settings]]:
+    """Yield the cases that were asked for, or else a short set that covers every way through the code."""
+    asked = options.models or options.masks or options.beams or options.memory != Settings.memory
+    for name in options.devices or tuple(DEVICES)[: 4 if has_nvidia_gpu() else 1]:
         backend, device = DEVICES[name]
         for model, mask, beams, memory in (
-            _asked(plan) if asked else _ON_CPU if device == "cpu" else _ON_GPU
+            _asked(options) if asked else _ON_CPU if device == "cpu" else _ON_GPU
         ):
             if name == "cpu" or model not in classical.METHODS:
-                where = Settings(backend=backend, device=device, threads=plan.threads)
+                where = Settings(backend=backend, device=device, threads=options.threads)
                 yield name, replace(where, model=model, mask=mask, beams=beams, memory=memory)
 
 
 def _apart(work: Callable[..., Figures], *arguments: Any) -> Figures:
-    """In a fresh process, so that nothing measured before counts."""
+    """Do work in a fresh process, so that nothing measured before counts."""
     with ProcessPoolExecutor(1, get_context("spawn")) as pool:
         return pool.submit(work, *arguments).result()
 
@@ -144,21 +146,26 @@ def _line(case: Figures) -> str:
     return f"{start} {stages} {case['peak_mb']:5.0f} {case['cores']:5.2f} {ratios}{agrees}"
 
 
-def bench(plan: Benchmark, show: Callable[[str], object]) -> Figures:
+def bench(options: Benchmark, show: Callable[[str], object]) -> Figures:
     """Show each figure as it comes, and return them all."""
     from lidar_sr_ros.experiments import baselines
     from lidar_sr_ros.upsampler import Upsampler
 
-    if not (configurations := list(_configurations(plan))):
+    if not (configurations := list(_configurations(options))):
         raise SettingError("none of these models has one of these masks")
-    scans = _scans(plan)
+    scans = _scans(options)
     shape = Upsampler(model="bilinear", beams=max(BEAMS)).project(scans[0]).scan.range.shape
-    report: Figures = {"hardware": hardware(), "input": shape, "threads": plan.threads, "cases": []}
+    report: Figures = {
+        "hardware": hardware(),
+        "input": shape,
+        "threads": options.threads,
+        "cases": [],
+    }
     show(
         ", ".join(f"{key} {value}" for key, value in report["hardware"].items())
         + f"; input {shape[0]}x{shape[1]}"
     )
-    references = report["yardsticks"] = _apart(baselines.measure, shape[1], plan.threads)
+    references = report["baselines"] = _apart(baselines.measure, shape[1], options.threads)
     for name, each in references.items():
         size = f"{each['weights'] / 1e6:.2f}M weights, {each['gflop']:.0f} GFLOP"
         show(f"{name}: {each['ms']:.0f} ms on the CPU; {size}")
@@ -186,7 +193,7 @@ def bench(plan: Benchmark, show: Callable[[str], object]) -> Figures:
             "memory": settings.memory,
         }
         try:
-            case |= _apart(timing.pipeline, settings, scans, plan.seconds)
+            case |= _apart(timing.pipeline, settings, scans, options.seconds)
             case["times_faster"] = ratios(case["ms"]["total"]["p50"])
         except LidarSrError as error:
             case["error"] = str(error)
@@ -197,7 +204,7 @@ def bench(plan: Benchmark, show: Callable[[str], object]) -> Figures:
         for (_, each), case in zip(configurations, report["cases"], strict=True)
         if "error" not in case
     ]
-    if plan.pipeline_only or not working:
+    if options.pipeline_only or not working:
         return report
 
     first = working[0]

@@ -63,7 +63,10 @@ def _row(scale: int, name: str, figures: Figures) -> list[str]:
 
 
 def reproduce(options: ReproduceOptions, folder: Path) -> None:
-    """Each checkpoint is one that `lidar-sr train` would write, and resumes."""
+    """Train and score each network.
+
+    Its checkpoint is one that `lidar-sr train` would write, and resumes.
+    """
     scored = {scale: Scored.of(options.score, 16 * scale) for scale in (4, 8)}
     count = min(_SIMULATED_SCANS, options.scans // 5)
     scored[16] = Scored([simulated_tasks(1, _SIMULATED_SEED + n, beams=256) for n in range(count)])

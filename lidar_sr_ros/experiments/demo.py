@@ -8,12 +8,11 @@ import numpy as np
 
 from lidar_sr_ros.cloud import codec
 from lidar_sr_ros.conversion import convert
-from lidar_sr_ros.experiments.drive import play, street_drive, write_drive
+from lidar_sr_ros.experiments.demo_scene import DemoDrive
+from lidar_sr_ros.experiments.drive import play, write_drive
 from lidar_sr_ros.experiments.picture import draw
 from lidar_sr_ros.recordings.source import open_recording
 from lidar_sr_ros.settings import Settings
-
-_SCANS = 30
 
 
 def _through_node(scans: list[np.ndarray], settings: Settings) -> tuple[np.ndarray, str]:
@@ -38,9 +37,9 @@ def _through_bag(scans: list[np.ndarray], settings: Settings) -> tuple[np.ndarra
 
 def demo(out: Path, settings: Settings, *, ros: bool = True) -> str:
     """Draw the last scan of the drive, and say what was done."""
-    scans = street_drive(_SCANS)
-    dense, outcome = (_through_node if ros and find_spec("rclpy") else _through_bag)(
-        scans, settings
-    )
-    draw(scans[-1], dense, out)
-    return f"Of {len(scans)} simulated scans, {outcome}. Before and after: {out}"
+    drive = DemoDrive()
+    scans = [scan.points() for scan in drive.scans]
+    upsample = _through_node if ros and find_spec("rclpy") else _through_bag
+    dense, outcome = upsample(scans, settings)
+    draw(scans[-1], drive.pile(), dense, drive.truth(settings.beams), out)
+    return f"Of {len(scans)} simulated scans, {outcome}. The last one is drawn in {out}"

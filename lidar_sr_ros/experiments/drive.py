@@ -18,27 +18,30 @@ if TYPE_CHECKING:
     from lidar_sr_ros.experiments.probe import Probe
 
 _SEED = 6
-_ALTITUDE, _HEIGHT = np.radians(np.linspace(16.6, -15, 16)), 1.8  # of an OS1-16 on a car
+OS1_16, _HEIGHT = np.radians(np.linspace(16.6, -15, 16)), 1.8  # its beams, and its height on a car
 
 
 def street_drive(count: int, columns: int = 1024) -> list[np.ndarray]:
-    """Clouds of a 16-beam Ouster on a car."""
+    """Simulate the clouds of a 16-beam Ouster on a car."""
     from lidar_sr_ros.simulation.drive import World
     from lidar_sr_ros.simulation.lidar import Lidar
 
-    lidar = Lidar(_ALTITUDE, columns)
+    lidar = Lidar(OS1_16, columns)
     return [scan.points() for scan in World("street", _SEED).drive(lidar, count)]
 
 
 def endless_avenue(count: int = 100, step: float = 0.4) -> list[np.ndarray]:
-    """Clouds `step` metres apart, among boxes that repeat. Played in a loop, they lead ever on."""
+    """Simulate clouds `step` metres apart, among boxes that repeat.
+
+    Played in a loop, they lead ever on.
+    """
     random, period = np.random.default_rng(_SEED), count * step
     low = random.uniform((0, 4, -2), (period, 20, -2), (30, 3)) * np.resize(
         [(1, 1, 1), (1, -1, 1)], (30, 3)
     )
     boxes = np.stack([low, low + random.uniform(0.5, (5, 3, 9), low.shape)], 1)
     boxes = np.concatenate([boxes + np.array([period * each, 0, 0]) for each in range(-2, 3)])
-    grid = Rays(Beams(_ALTITUDE, *np.zeros((4, 16))), -TURN * (np.arange(1024) + 0.5) / 1024)
+    grid = Rays(Beams(OS1_16, *np.zeros((4, 16))), -TURN * (np.arange(1024) + 0.5) / 1024)
     rays = np.array(grid.points(np.ones((16, 1024), np.float32)))
     clouds = []
     for index in range(count):
@@ -54,7 +57,7 @@ def endless_avenue(count: int = 100, step: float = 0.4) -> list[np.ndarray]:
 
 
 def write_drive(path: Path, scans: Iterable[np.ndarray]) -> None:
-    """A bag of these clouds, at 10 Hz."""
+    """Write a bag of these clouds at 10 Hz."""
     topic = Topic("/ouster/points", CLOUD)
     with ExitStack() as stack:
         writer = BagWriter(path, "mcap", [topic], stack)
@@ -63,8 +66,10 @@ def write_drive(path: Path, scans: Iterable[np.ndarray]) -> None:
             writer.write(Message(topic, stamp, write_cloud(Stamped(points, stamp, "os_lidar"))))
 
 
-def play(probe: "Probe", scans: Iterable[np.ndarray], rate: float = 10) -> tuple[list[float], Any]:
-    """Publish `rate` scans a second. Gives the seconds until each answer came, and the last answer."""
+def play(
+    probe: "Probe", scans: Iterable[np.ndarray], rate: float = 1e9 / PERIOD_NS
+) -> tuple[list[float], Any]:
+    """Publish `rate` scans a second, and return the seconds until each answer came, and the last answer."""
     from lidar_sr_ros.experiments.probe import scan_message
 
     got, sent, latencies = probe.listen(), dict[int, float](), list[float]()

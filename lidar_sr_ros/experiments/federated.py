@@ -12,7 +12,7 @@ from lidar_sr_ros.evaluation.totals import mean_of
 from lidar_sr_ros.experiments.options import ReproduceOptions
 from lidar_sr_ros.experiments.papers import UNIT, Figures, Scored, markdown, save
 from lidar_sr_ros.federation import local, server
-from lidar_sr_ros.federation.plan import PAPER_FLEET, Garage, Plan
+from lidar_sr_ros.federation.plan import PAPER_FLEET, Plan, SimulatedFleet
 from lidar_sr_ros.federation.vehicle import Vehicle
 from lidar_sr_ros.simulation.scenes import KINDS
 from lidar_sr_ros.training.batches import Batches
@@ -24,7 +24,7 @@ _STEPS = 50
 
 
 def _by_itself(plan: Plan, fleet: list[Vehicle], scored: Scored) -> Figures:
-    """One run on those vehicles' scans, with as many steps as they take in the federation."""
+    """Train and score one run on those vehicles' scans, with as many steps as they take in the federation."""
     recipe = replace(plan.recipe(), steps=plan.steps * plan.rounds * len(fleet))
     scans, run = [scan for each in fleet for scan in each.simulated], begin(recipe)
     train(run, Batches(recipe, scans, []), None, choose_device("auto"))
@@ -44,13 +44,15 @@ def _schemes(plan: Plan, fleet: list[Vehicle], scored: Scored) -> dict[str, Any]
 
 
 def reproduce(options: ReproduceOptions, folder: Path) -> None:
-    """From scratch, at x4, with five vehicles that each know one kind of simulated place."""
+    """Compare the schemes from scratch at x4, with five vehicles that each know one kind of place."""
     if options.data:
         raise SettingError("this experiment trains on simulated scans alone: drop --data")
     scored, names = Scored.of(options.score, 64), options.architectures or ("unet-small", "fast")
-    garage = Garage(clients=PAPER_FLEET["clients"], scans=options.scans // PAPER_FLEET["clients"])
+    simulated = SimulatedFleet(
+        clients=PAPER_FLEET["clients"], scans=options.scans // PAPER_FLEET["clients"]
+    )
     plan = Plan(rounds=options.rounds, steps=options.steps or _STEPS, scales=(4,))
-    fleet = local.vehicles(garage, plan)
+    fleet = local.vehicles(simulated, plan)
     results = {name: _schemes(replace(plan, architecture=name), fleet, scored) for name in names}
 
     plot, rows = Figure((4.5 * len(names), 3.6), layout="constrained"), []
@@ -76,7 +78,7 @@ def reproduce(options: ReproduceOptions, folder: Path) -> None:
             rows.append([f"`{name}`", scheme, *cells])
     axes.legend()
     text = [
-        f"{len(fleet)} vehicles of {garage.scans} scans, {plan.rounds} rounds of {plan.steps} steps, "
+        f"{len(fleet)} vehicles of {simulated.scans} scans, {plan.rounds} rounds of {plan.steps} steps, "
         f"scored on {len(scored)} scans. The paper's figures, for its U-Net, are in brackets.",
         markdown([["Network", "Scheme", "L1", "Recovered", "Ghosts"], *rows]),
     ]

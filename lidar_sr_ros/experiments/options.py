@@ -11,18 +11,24 @@ COMPARED = ("sr-resnet", "usrnet", "unet", "fl-sr", "paper", "fast")
 
 @dataclass(frozen=True)
 class ReproduceOptions(Options):
-    """0 for a budget takes the experiment's own, which docs/papers.md states."""
+    """The options of `lidar-sr reproduce`. A budget of 0 takes the experiment's own."""
 
     score: tuple[str, ...] = option((), "Real recordings to score on, of 64 beams or more")
-    data: tuple[str, ...] = option((), "Other real recordings, to mix into training")
+    data: tuple[str, ...] = option(
+        (), "Real recordings to mix into training, which must not be among those scored"
+    )
     architectures: tuple[str, ...] = option(
-        (), "Networks, in place of the experiment's own", choices=(*COMPARED, "unet-small")
+        (), "Networks to train, in place of the experiment's own", choices=(*COMPARED, "unet-small")
     )
-    minutes: float = option(15.0, "`comparison`: each network's training", bounds=(0.001, 1e6))
+    minutes: float = option(
+        15.0, "Minutes for which `comparison` trains each network", bounds=(0.001, 1e6)
+    )
     steps: int = option(
-        0, "`sensitivity`: each run's steps; `federated`: a vehicle's in a round", bounds=(0, 10**9)
+        0,
+        "Steps of a `sensitivity` run, or of a vehicle in a `federated` round; 0 takes 500 or 50",
+        bounds=(0, 10**9),
     )
-    rounds: int = option(10, "`federated`: rounds", bounds=(1, 10**6))
+    rounds: int = option(10, "Number of `federated` rounds", bounds=(1, 10**6))
     scans: int = option(400, "Scans to simulate, for a run or a whole fleet", bounds=(5, 10**5))
 
     def __post_init__(self) -> None:

@@ -28,7 +28,7 @@ class Scored:
 
     @classmethod
     def of(cls, names: tuple[str, ...], beams: int) -> "Scored":
-        """Those of the recordings' scans that have so many beams."""
+        """Read those of the recordings' scans that have so many beams."""
         groups = []
         for source in (Source(Path(name)) for name in names):
             tasks = tasks_of(source, beams, spread(range(source.total), _MOST_SCANS))
@@ -41,12 +41,12 @@ class Scored:
         return sum(map(len, self.groups))
 
     def score(self, network: Network) -> Figures:
-        """Without a mask."""
+        """Score a network without a mask."""
         return mean_of([checking.figures(checking.predictions(network, g), g) for g in self.groups])
 
 
 def markdown(rows: list[list[str]]) -> str:
-    """A table whose first row is its head."""
+    """Format a table whose first row is its head."""
     head, *body = ("| " + " | ".join(row) + " |" for row in rows)
     return "\n".join([head, "|" + "---|" * len(rows[0]), *body])
 

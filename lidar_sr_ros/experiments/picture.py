@@ -1,61 +1,48 @@
-"""A scan before and after, as one picture."""
+"""One scan in four ways: the measured beams, a pile of scans, the upsampled cloud and the truth."""
 
 from pathlib import Path
 
 import numpy as np
-from matplotlib import colormaps
 from matplotlib.axes import Axes
-from matplotlib.colors import LogNorm
 from matplotlib.figure import Figure
 
-_BACKGROUND, _MEASURED, _GENERATED = "#10141a", "#ffffff", "#35c4e8"
+_BACKGROUND, _MEASURED, _ADDED = "#10141a", "#ffffff", "#35c4e8"
+_BEHIND, _ABOVE, _PITCH = 4.0, 4.0, 0.4  # the camera: metres from the sensor, and radians down
+_NEAREST = 0.1  # metres before the camera, from which a point is drawn
 
 
 def _xyz(points: np.ndarray) -> np.ndarray:
-    return np.array([points[axis] for axis in "xyz"])
+    return np.array([points[axis].ravel() for axis in "xyz"])
 
 
-def _view(axes: Axes, points: np.ndarray, reach: float) -> None:
-    """Seen from behind and above the sensor."""
-    x, y, z = _xyz(points)
-    pitch, ahead, up = 0.5, x + 0.45 * reach, z - 0.36 * reach
-    depth = ahead * np.cos(pitch) - up * np.sin(pitch)
-    height = ahead * np.sin(pitch) + up * np.cos(pitch)
-    new = (
-        points["confidence"] < 1
-        if "confidence" in (points.dtype.names or ())
-        else np.zeros(points.shape, bool)
+def _scatter(axes: Axes, xyz: np.ndarray, colour: str) -> None:
+    """Draw (3, N) points in perspective, from behind and above the sensor."""
+    ahead, left, up = xyz[0] + _BEHIND, xyz[1], xyz[2] - _ABOVE
+    depth = ahead * np.cos(_PITCH) - up * np.sin(_PITCH)
+    height = ahead * np.sin(_PITCH) + up * np.cos(_PITCH)
+    shown = depth > _NEAREST
+    axes.scatter(
+        -left[shown] / depth[shown], height[shown] / depth[shown], 1.4, colour, linewidths=0
     )
-    for chosen, colour in ((new, _GENERATED), (~new, _MEASURED)):
-        shown = chosen & (depth > 0.1)
-        axes.scatter(
-            -y[shown] / depth[shown], height[shown] / depth[shown], 0.9, colour, linewidths=0
-        )
-    axes.set(xlim=(-0.95, 0.95), ylim=(-0.6, 0.6), aspect="equal")
 
 
-def draw(before: np.ndarray, after: np.ndarray, path: Path) -> None:
-    """Two organized clouds, in perspective and as range images."""
-    figure = Figure((14, 6.4), facecolor=_BACKGROUND, layout="constrained")
-    panels = figure.subplots(2, 2, height_ratios=(3.2, 1))
-    ranges = [np.linalg.norm(_xyz(each), axis=0) for each in (before, after)]
-    near, far, farthest = np.nanpercentile(ranges[0], [1, 75, 99])
-    titles = (
-        f"Measured: {len(before)} beams",
-        f"Published: {len(after)} beams, generated points in blue",
-    )
-    for (top, bottom), points, image, title in zip(
-        panels.T, (before, after), ranges, titles, strict=True
-    ):
-        _view(top, points, far)
-        top.set_title(title, color=_MEASURED)
-        bottom.imshow(
-            image,
-            colormaps["turbo"],
-            LogNorm(near, farthest),
-            aspect="auto",
-            interpolation="nearest",
-        )
-        top.set_axis_off()
-        bottom.set_axis_off()
+def draw(
+    sparse: np.ndarray, pile: np.ndarray, dense: np.ndarray, truth: np.ndarray, path: Path
+) -> None:
+    """Save the picture. `pile` holds (3, N) points, and the others are organized clouds."""
+    figure = Figure((14, 8.4), facecolor=_BACKGROUND, layout="constrained")
+    measured, nothing = _xyz(sparse), np.zeros((3, 0))
+    generated = _xyz(dense[dense["confidence"] < 1])
+    panels = {
+        f"{len(sparse)} beams, as measured": (measured, nothing),
+        "A pile of the last ten scans": (measured, pile),
+        f"Upsampled to {len(dense)} beams": (measured, generated),
+        f"A lidar with {len(truth)} beams": (_xyz(truth), nothing),
+    }
+    for axes, (title, (own, added)) in zip(figure.subplots(2, 2).flat, panels.items(), strict=True):
+        _scatter(axes, added, _ADDED)
+        _scatter(axes, own, _MEASURED)
+        axes.set(xlim=(-0.6, 0.6), ylim=(-0.33, 0.33), aspect="equal")
+        axes.set_title(title, color=_MEASURED, fontsize=16)
+        axes.set_axis_off()
     figure.savefig(path, dpi=100)

@@ -42,17 +42,20 @@ def confine() -> None:
 
 
 def unprepared() -> dict[str, str]:
-    """This environment without any set-up of DDS, as a user's shell has it."""
+    """Return this environment without any set-up of DDS, as a user's shell has it."""
     return {name: value for name, value in os.environ.items() if name not in dds.VARIABLES}
 
 
 def scan_message(points: np.ndarray, stamp_ns: int) -> PointCloud2:
-    """2-D records, as a driver would publish them."""
+    """Make the message that a driver would publish for 2-D records."""
     return cloud_message(Cloud(points, shift_ns=stamp_ns), Header(frame_id="os_lidar"))
 
 
 class Probe:
-    """A context manager. `received` holds (time.monotonic(), message) pairs by topic."""
+    """A running node, as a context manager.
+
+    `received` holds (time.monotonic(), message) pairs by topic.
+    """
 
     def __init__(
         self,
@@ -95,7 +98,7 @@ class Probe:
         return got
 
     def log(self) -> str:
-        """What the node has printed."""
+        """Return what the node has printed."""
         return self._log.read_text()
 
     def spin(self, seconds: float) -> None:

@@ -18,7 +18,7 @@ _PUBLISHED_BEST = {"beta": 0.1, "alpha": 1.6}
 
 
 def reproduce(options: ReproduceOptions, folder: Path) -> None:
-    """Short runs at x4. Two more seeds of the default show what a difference is worth."""
+    """Train short runs at x4. Two more seeds of the default show what a difference is worth."""
     scored, name = Scored.of(options.score, 64), (*options.architectures, "paper")[0]
     default = Recipe(
         name,

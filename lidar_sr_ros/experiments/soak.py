@@ -16,17 +16,18 @@ from lidar_sr_ros.experiments.timing import memory_mb
 
 _RATE, _LOOP = 20, 12_000  # Hz; scans after which the stamps start again, as a looping bag's do
 _MOST_GROWTH_MB = 20
+_INFINITE_SHARE = 0.01  # of the points of a partly infinite cloud
 
 
 def _spoilt(points: np.ndarray, stamp_ns: int, kind: int, random: np.random.Generator) -> Any:
-    """Seven kinds of trouble, of which the last three can still be upsampled."""
+    """Spoil a cloud in one of seven ways, of which the last three can still be upsampled."""
     points = points.copy()
     if kind == 0:
         points["x"], points["y"], points["z"] = random.normal(0, 20, (3, *points.shape))
     elif kind == 1:
         points["x"] = np.nan
     elif kind == 4:
-        points["y"][random.random(points.shape) < 0.01] = np.inf
+        points["y"][random.random(points.shape) < _INFINITE_SHARE] = np.inf
     elif kind == 5:
         points = points[np.isfinite(points["x"])][None]
     elif kind == 6:
@@ -40,7 +41,10 @@ def _spoilt(points: np.ndarray, stamp_ns: int, kind: int, random: np.random.Gene
 
 
 def soak(minutes: int) -> bool:
-    """Print a line a minute. True if the node lived, and its memory stayed flat after the first tenth."""
+    """Feed the node, and print a line a minute.
+
+    Return whether it lived, and its memory stayed flat after the first tenth of the run.
+    """
     scans, random, memory, answers = endless_avenue(), np.random.default_rng(0), [], 0
     with Probe() as probe:
         clouds, statuses = probe.listen(), probe.listen("/diagnostics", DiagnosticArray)

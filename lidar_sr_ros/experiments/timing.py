@@ -20,15 +20,16 @@ Figures = dict[str, Any]
 STAGES = ("project", "network", "memory", "points", "total")
 # Scans that fill the map before it is timed, and before it is compared.
 _SETTLING, _CHECKED_SCANS = 20, 6
+_SAME_POINT = 0.02  # metres within which two devices' points agree
 
 
 def percentiles(seconds: Any) -> dict[str, float]:
-    """In milliseconds."""
+    """Return the median, the 95th and the 99th percentile, in milliseconds."""
     return {f"p{rank}": 1000 * float(np.percentile(seconds, rank)) for rank in (50, 95, 99)}
 
 
 def memory_mb(process: int | str = "self", key: str = "VmHWM") -> float:
-    """A process's peak resident memory; or, with VmRSS, its present."""
+    """Return a process's peak resident memory, or with the key VmRSS its present one."""
     return (
         int(re.findall(rf"{key}:\s*(\d+)", Path(f"/proc/{process}/status").read_text())[0]) / 1024
     )
@@ -40,18 +41,21 @@ def _cpu_seconds(process: int) -> float:
 
 
 def agreement(ours: np.ndarray, theirs: np.ndarray) -> float:
-    """The share of cells that are empty in both organized clouds, or hold points within 2 cm."""
+    """Return the share of cells that are empty in both organized clouds, or hold points within 2 cm."""
     apart = np.sqrt(sum((ours[axis] - theirs[axis]) ** 2 for axis in "xyz"))
-    return float(np.mean((apart < 0.02) | (np.isnan(ours["x"]) & np.isnan(theirs["x"]))))
+    return float(np.mean((apart < _SAME_POINT) | (np.isnan(ours["x"]) & np.isnan(theirs["x"]))))
 
 
 def _there_and_back(scans: list[np.ndarray]) -> Iterator[np.ndarray]:
-    """Without end, and without a jump."""
+    """Yield the scans forwards and backwards without end, so that the drive never jumps."""
     return cycle(scans + scans[-2:0:-1])
 
 
 def _stages(upsampler: Upsampler, points: np.ndarray, stamp_ns: int) -> list[float]:
-    """Seconds of each stage when none overlaps another. `memory` is all that earlier scans add."""
+    """Time each stage in seconds, with none overlapping another.
+
+    `memory` is all that earlier scans add.
+    """
     marks, predictor, settings = [time.perf_counter()], upsampler.predictor, upsampler.settings
     frame = upsampler.project(points)
     marks.append(time.perf_counter())
@@ -72,7 +76,7 @@ def _stages(upsampler: Upsampler, points: np.ndarray, stamp_ns: int) -> list[flo
 
 
 def _checked(upsampler: Upsampler, scans: list[np.ndarray]) -> float:
-    """The `agreement` with the CPU after a few scans in a row, or after one without memory."""
+    """Return the `agreement` with the CPU after a few scans in a row, or after one without memory."""
     reference = Upsampler(upsampler.settings, device="cpu", backend="onnxruntime", warm_up=False)
     clouds = []
     for each in (upsampler, reference):
@@ -84,7 +88,10 @@ def _checked(upsampler: Upsampler, scans: list[np.ndarray]) -> float:
 
 
 def pipeline(settings: Settings, scans: list[np.ndarray], seconds: float) -> Figures:
-    """Cloud in to cloud out, over and over. Give it a process of its own, for the memory figure."""
+    """Time the pipeline from cloud in to cloud out.
+
+    It needs a process of its own for the memory figure.
+    """
     upsampler, totals, stages = Upsampler(settings), list[float](), list[list[float]]()
     drive = zip(_there_and_back(scans), count(PERIOD_NS, PERIOD_NS))
     for points, stamp_ns in islice(drive, _SETTLING if upsampler.memory else 0):
@@ -114,7 +121,10 @@ def pipeline(settings: Settings, scans: list[np.ndarray], seconds: float) -> Fig
 def bags(
     settings: Settings, scans: list[np.ndarray], counts: tuple[int, int] = (20, 200)
 ) -> Figures:
-    """Bag to bag, short and long: the difference is what each further scan costs."""
+    """Time the conversion of a short and a long bag.
+
+    The difference is what each further scan costs.
+    """
     from lidar_sr_ros.conversion import convert
     from lidar_sr_ros.experiments.drive import write_drive
 
@@ -134,7 +144,7 @@ def bags(
 
 
 def node(settings: Settings, scans: list[np.ndarray], length: int = 100) -> Figures:
-    """Publish to receive, through the node in its own process: at 20 Hz for 64 beams, else at 10."""
+    """Time the node from publish to receive, at 20 Hz for 64 beams and otherwise at 10 Hz."""
     from lidar_sr_ros.experiments.drive import play
     from lidar_sr_ros.experiments.probe import Probe
 

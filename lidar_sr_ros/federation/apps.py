@@ -12,7 +12,7 @@ from flwr.serverapp import Grid, ServerApp
 
 from lidar_sr_ros.errors import LidarSrError
 from lidar_sr_ros.federation.plan import Plan
-from lidar_sr_ros.federation.processes import NEWS, ORDERS, WORK
+from lidar_sr_ros.federation.processes import JOB_FILE, LOG_FILE, WORK
 from lidar_sr_ros.federation.server import federate
 from lidar_sr_ros.training.checkpoint import Checkpoint
 
@@ -39,7 +39,10 @@ clientapp = "lidar_sr_vehicle:app"
 
 
 def _end_with(parent: int) -> None:
-    """Flower's own watch on the parent can hang, calling a SuperLink that was killed with it."""
+    """Exit when the parent has gone.
+
+    Flower's own watch can hang, calling a SuperLink that was killed with it.
+    """
     while os.getppid() == parent:
         time.sleep(0.2)
     os._exit(1)
@@ -49,27 +52,26 @@ def _work() -> Path:
     """Settle in this process, and give the folder, in which the log then goes too."""
     threading.Thread(target=_end_with, args=(os.getppid(),), daemon=True).start()
     work, package = Path(os.environ[WORK]), logging.getLogger("lidar_sr_ros")
-    package.addHandler(logging.FileHandler(work / NEWS))
+    package.addHandler(logging.FileHandler(work / LOG_FILE))
     package.setLevel(logging.INFO)
     return work
 
 
 def server() -> ServerApp:
-    """For all rounds that remain."""
-    app, orders = ServerApp(), json.loads((_work() / ORDERS).read_text())
+    """Make the app that runs all rounds that remain."""
+    app, job = ServerApp(), json.loads((_work() / JOB_FILE).read_text())
 
     @app.main()
     def main(grid: Grid, context: Context) -> None:
-        path, timeout, began = Path(orders["checkpoint"]), orders["timeout"], time.monotonic()
+        path, timeout, began = Path(job["checkpoint"]), job["timeout"], time.monotonic()
         run = Checkpoint.load(path)
-        log.info("waiting up to %g s for %d vehicles", timeout, orders["vehicles"])
+        log.info("waiting up to %g s for %d vehicles", timeout, job["vehicles"])
         while (
-            len(list(grid.get_node_ids())) < orders["vehicles"]
-            and time.monotonic() < began + timeout
+            len(list(grid.get_node_ids())) < job["vehicles"] and time.monotonic() < began + timeout
         ):
             time.sleep(0.5)
         try:
-            federate(grid, Plan(**orders["plan"]), run, timeout, lambda: run.save(path))
+            federate(grid, Plan(**job["plan"]), run, timeout, lambda: run.save(path))
         except LidarSrError as error:
             log.error("%s", error)
 

@@ -33,7 +33,7 @@ def _address(server: str) -> tuple[str, int]:
 
 
 def _wait_for(address: tuple[str, int], authority: Path) -> None:
-    """Until the server answers. A certificate that is wrong will stay so, and is an error."""
+    """Wait until the server answers. A certificate that is wrong will stay so, and is an error."""
     trusted, said = ssl.create_default_context(cafile=authority), False
     while True:
         try:

@@ -108,7 +108,7 @@ def _key_text(path: Path) -> bytes:
 
 
 def public_key(path: Path) -> bytes:
-    """An admitted vehicle's key, as Flower reads it."""
+    """Read an admitted vehicle's key, in the form that Flower takes."""
     try:
         return load_ssh_public_key(_key_text(path)).public_bytes(
             Encoding.OpenSSH, PublicFormat.OpenSSH
@@ -118,7 +118,7 @@ def public_key(path: Path) -> bytes:
 
 
 def private_key(path: Path) -> ec.EllipticCurvePrivateKey:
-    """A vehicle's own key."""
+    """Read a vehicle's own key."""
     with suppress(ValueError, TypeError, UnsupportedAlgorithm):
         if isinstance(
             key := load_ssh_private_key(_key_text(path) + b"\n", None), ec.EllipticCurvePrivateKey
@@ -128,7 +128,7 @@ def private_key(path: Path) -> ec.EllipticCurvePrivateKey:
 
 
 def found(folder: Path, *names: str) -> list[Path]:
-    """Those files of a folder that `make` wrote."""
+    """Return the paths of these files in a folder that `make` wrote, or say which is missing."""
     for name in names:
         if not (folder / name).exists():
             raise SettingError(f"{folder} has no {name}: give a folder of `lidar-sr federate keys`")

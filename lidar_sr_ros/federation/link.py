@@ -46,7 +46,7 @@ _BEAT = HEARTBEAT_DEFAULT_INTERVAL / 3  # seconds
 
 
 def clock_problem(response: httpx.Response) -> str:
-    """Why the server refuses this vehicle's signatures, if its `Date` shows that a clock is wrong."""
+    """Explain a refusal if the response's `Date` shows that a clock is wrong, and otherwise return ''."""
     try:
         ahead = time.time() - parsedate_to_datetime(response.headers["date"]).timestamp()
     except (KeyError, ValueError):
@@ -69,7 +69,7 @@ class Link:
         self._client, self._node = client, node
 
     def receive(self) -> Message | None:
-        """The next message, if there is one."""
+        """Return the next message, if there is one."""
         answer = self._client.PullMessages(fleet.PullMessagesRequest(node=self._node))
         if not answer.messages_list:
             return None
@@ -97,7 +97,7 @@ class Link:
         return message
 
     def send(self, reply: Message, seconds: float) -> None:
-        """An answer, and how long it took."""
+        """Send an answer, with the seconds that it took."""
         reply.metadata.__dict__["_message_id"] = reply.object_id
         request = fleet.PushMessagesRequest(
             node=self._node,
@@ -116,7 +116,7 @@ class Link:
 
 @contextmanager
 def linked(server: str, authority: Path, key: ec.EllipticCurvePrivateKey) -> Iterator[Link]:
-    """Be a node of the fleet for the length of the block."""
+    """Join the fleet as a node for the length of the block."""
     signing, ended = NodeAuthHttpInterceptor(key, key.public_key()), threading.Event()
     with FleetHttpClient.from_server_address(
         server, False, authority.read_bytes(), [signing]

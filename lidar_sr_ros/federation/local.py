@@ -9,7 +9,7 @@ from flwr.clientapp import ClientApp
 from flwr.supercore.task_identity import TaskIdentity
 
 from lidar_sr_ros.errors import SettingError
-from lidar_sr_ros.federation.plan import Garage, Plan
+from lidar_sr_ros.federation.plan import Plan, SimulatedFleet
 from lidar_sr_ros.federation.server import federate
 from lidar_sr_ros.federation.vehicle import Vehicle, client_app
 from lidar_sr_ros.simulation.scenes import KINDS
@@ -26,11 +26,11 @@ class LocalGrid:
         TaskIdentity.task_id = TaskIdentity.run_id = TaskIdentity.node_id = 0
 
     def get_node_ids(self) -> list[int]:
-        """Every vehicle."""
+        """Return every vehicle's number."""
         return list(self._apps)
 
     def send_and_receive(self, messages: Iterable[Message], **_: Any) -> list[Message]:
-        """Each vehicle's answer, one after the other."""
+        """Let the vehicles answer their messages, one after the other."""
         return [
             self._apps[node := each.metadata.dst_node_id](
                 each, Context(0, node, {}, RecordDict(), {})
@@ -39,18 +39,18 @@ class LocalGrid:
         ]
 
 
-def vehicles(garage: Garage, plan: Plan) -> list[Vehicle]:
-    """One for each recording; or each in another kind of simulated place."""
-    if garage.data:
+def vehicles(simulated: SimulatedFleet, plan: Plan) -> list[Vehicle]:
+    """Make a vehicle for each recording, or else each in another kind of simulated place."""
+    if simulated.data:
         shared = {
-            name: getattr(garage, name) for name in garage.options().keys() & Recipe.options()
+            name: getattr(simulated, name) for name in simulated.options().keys() & Recipe.options()
         }
         shared["architecture"] = plan.architecture
         return [
             Vehicle.of(Recipe.from_mapping(shared | {"data": (name,), "seed": index}))
-            for index, name in enumerate(garage.data)
+            for index, name in enumerate(simulated.data)
         ]
-    if not garage.scans:
+    if not simulated.scans:
         raise SettingError("there is nothing to learn from: give --scans or --data")
     kinds = list(KINDS)
     return [
@@ -58,14 +58,14 @@ def vehicles(garage: Garage, plan: Plan) -> list[Vehicle]:
             list(
                 simulate_for(
                     plan.architecture,
-                    garage.scans,
+                    simulated.scans,
                     100 * plan.seed + index,
                     (kinds[index % len(kinds)],),
                 )
             ),
             [],
         )
-        for index in range(garage.clients)
+        for index in range(simulated.clients)
     ]
 
 

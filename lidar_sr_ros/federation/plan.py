@@ -34,14 +34,16 @@ class Plan(Options):
     rounds: int = option(10, "Times that the vehicles' weights are averaged", bounds=(1, 10**6))
     seconds: float = option(
         30.0,
-        "Training in a round; simulated vehicles share it",
+        "Time that a vehicle trains in a round; simulated vehicles share it",
         bounds=(0.01, 86400),
         unit="s",
     )
     steps: int = option(
         0, "Each vehicle's steps in a round, in place of seconds", bounds=(0, 10**9)
     )
-    epochs: int = option(0, "Or so many crops of each of its scans", bounds=(0, 1000))
+    epochs: int = option(
+        0, "Crops of each of a vehicle's scans in a round, in place of seconds", bounds=(0, 1000)
+    )
     scales: tuple[int, ...] = like(Recipe, "scales")
     batch: int = like(Recipe, "batch")
     columns: int = like(Recipe, "columns")
@@ -62,22 +64,24 @@ class Plan(Options):
 
     @classmethod
     def asked(cls, given: dict[str, Any]) -> "Plan":
-        """The options given, with the starting model's architecture."""
+        """Make the plan of the options given, with the starting model's architecture."""
         start = given.get("start")
         implied = {"architecture": Model.load(start).card.architecture} if start else {}
         return cls.from_mapping(implied | given)
 
     def recipe(self) -> Recipe:
-        """The same as a run whose steps are rounds."""
+        """Return the plan as the recipe of a training run whose steps are rounds."""
         shared = {name: getattr(self, name) for name in self.options().keys() & Recipe.options()}
         return Recipe.from_mapping(shared | {"steps": self.rounds})
 
 
 @dataclass(frozen=True)
-class Garage(Options):
+class SimulatedFleet(Options):
     """The vehicles of `federate simulate`."""
 
-    clients: int = option(3, "Vehicles; with recordings, one for each", bounds=(1, 100))
+    clients: int = option(
+        3, "Number of vehicles; with `--data`, there is one for each recording", bounds=(1, 100)
+    )
     data: tuple[str, ...] = option((), "A recording for each vehicle, in place of simulated places")
     scans: int = option(TUNING["scans"], "Scans that each vehicle simulates", bounds=(0, 10**5))
     topic: str = like(Recipe, "topic")
@@ -86,7 +90,7 @@ class Garage(Options):
 
 
 @dataclass(frozen=True)
-class Limits(Options):
+class VehicleLimits(Options):
     """What a vehicle allows its server."""
 
     most_seconds: float = option(
@@ -99,7 +103,7 @@ class Listener(Options):
     """Where `federate serve` meets its vehicles."""
 
     host: str = option("127.0.0.1", "Address to listen on, for the vehicles' API alone")
-    port: int = option(9092, "Its port", bounds=(1, 65535))
+    port: int = option(9092, "Port to listen on", bounds=(1, 65535))
     timeout: float = option(
         300.0,
         "Longest wait for a vehicle, at the start and in a round",

@@ -30,7 +30,7 @@ _TUNING_RATE = 0.5  # of the network's own
 
 
 def open_run(plan: Plan, path: Path | None, command: str) -> Checkpoint:
-    """The run at `path`, if it was begun by the same `command`; else a new one."""
+    """Resume the run at `path` if the same `command` began it, and otherwise begin a new one."""
     run = resume(plan.recipe(), path, command)
     if run.step >= plan.rounds:
         log.warning("%s is finished, and is used as it is: delete it to train again", path)
@@ -38,7 +38,7 @@ def open_run(plan: Plan, path: Path | None, command: str) -> Checkpoint:
 
 
 def flaw(reply: Message, weights: dict[str, torch.Tensor]) -> str:
-    """Why an answer cannot be averaged; nothing if it can."""
+    """Say why an answer cannot be averaged, or return '' if it can."""
     if reply.has_error():
         return f"it failed: {reply.error.reason!r:.200}"
     try:
@@ -59,7 +59,7 @@ def flaw(reply: Message, weights: dict[str, torch.Tensor]) -> str:
 
 
 def _order(plan: Plan, done: int, node: int) -> ConfigRecord:
-    """The plan for one vehicle and one round. It names no file of the server's."""
+    """Return the plan for one vehicle and one round. It names no file of the server's."""
     own = ARCHITECTURES[plan.architecture].learning_rate * (_TUNING_RATE if plan.start else 1)
     rate = (plan.learning_rate or own) * SCHEDULES[plan.schedule]((done + 0.5) / plan.rounds)
     seed = int(np.random.default_rng([plan.seed, done, node]).integers(2**31))

@@ -13,7 +13,7 @@ from lidar_sr_ros.errors import FleetError, SettingError
 from lidar_sr_ros.federation import apps, keys
 from lidar_sr_ros.federation.gateway import gateway
 from lidar_sr_ros.federation.plan import Listener, Plan
-from lidar_sr_ros.federation.processes import ORDERS, child, free_port, last_words, workplace
+from lidar_sr_ros.federation.processes import JOB_FILE, child, free_port, last_words, workplace
 from lidar_sr_ros.training.checkpoint import Checkpoint
 
 log = logging.getLogger(__name__)
@@ -63,12 +63,12 @@ def serve(folder: Path, listener: Listener, plan: Plan, run: Checkpoint, path: P
             f'[superlink]\ndefault = "own"\n[superlink.own]\naddress = "127.0.0.1:{port}"\n'
             f"root-certificates = {json.dumps(str(authority), ensure_ascii=False)}\n"
         )
-        orders = {
+        job = {
             "checkpoint": str(path.resolve()),
             "plan": asdict(plan),
             "vehicles": len(vehicles),
         }
-        (work / ORDERS).write_text(json.dumps(orders | {"timeout": listener.timeout}))
+        (work / JOB_FILE).write_text(json.dumps(job | {"timeout": listener.timeout}))
         words = ["--host", "127.0.0.1", "--port", port, "--enable-supernode-auth"]
         words += [
             "--ssl-ca-certfile",

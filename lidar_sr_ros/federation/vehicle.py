@@ -35,16 +35,16 @@ class Vehicle:
 
     @classmethod
     def of(cls, recipe: Recipe) -> "Vehicle":
-        """With the recipe's recordings, whole, and its simulated scans."""
+        """Load a vehicle with the recipe's whole recordings, and its simulated scans."""
         recorded = load(replace(recipe, holdout=0)).scans
         return cls(list(simulate(recipe.scans, recipe.seed)), recorded)
 
     def count(self) -> int:
-        """Its weight in the average."""
+        """Return the number of scans, which is the vehicle's weight in the average."""
         return sum(map(len, self.recorded)) or len(self.simulated)
 
     def counts(self, scales: tuple[int, ...]) -> dict[str, Any]:
-        """That weight, and how many of its scans can teach each scale."""
+        """Return the number of scans, and how many of them can teach each scale."""
         scans = [scan for pool in (self.simulated, *self.recorded) for scan in pool]
         teaching = [sum(scan.teaches(scale) for scan in scans) for scale in scales]
         return {COUNT: self.count(), BY_SCALE: teaching}
@@ -52,7 +52,7 @@ class Vehicle:
     def learn(
         self, plan: Plan, weights: dict[str, torch.Tensor], longest: float
     ) -> dict[str, torch.Tensor]:
-        """Those weights after one round's training, at the plan's rate and with a new optimizer."""
+        """Train the weights for one round, at the plan's rate and with a new optimizer."""
         batch = plan.batch or ARCHITECTURES[plan.architecture].crop[0]
         recipe = replace(
             plan.recipe(),
@@ -74,7 +74,10 @@ class Vehicle:
         return {name: value.cpu() for name, value in run.weights.items()}
 
     def answer(self, message: Message, longest: float = math.inf) -> Message:
-        """The reply to a round's message. Of that, only the weights and a `Plan` are read."""
+        """Train on a round's message, and return the reply.
+
+        Only the weights and a `Plan` are read from it.
+        """
         try:
             plan = Plan.from_mapping(dict(message.content.config_records["config"]))
             start = message.content.array_records["arrays"].to_torch_state_dict()
@@ -87,7 +90,7 @@ class Vehicle:
 
 
 def client_app(vehicle: Vehicle) -> ClientApp:
-    """Flower's app for a simulated vehicle."""
+    """Make Flower's app for a simulated vehicle."""
     app = ClientApp()
     app.train()(lambda message, _: vehicle.answer(message))
     return app

@@ -14,6 +14,7 @@ from lidar_sr_ros.tensor_names import ALONE, FUSED
 T = TypeVar("T")
 Arrays = dict[str, np.ndarray]
 GPU_COLUMNS = 512  # widths are rounded up to this, so that scans share one CUDA graph
+_BATCH_PIXELS = 2**22  # of all the dropout passes in one batch, which bounds a GPU's memory
 
 
 @dataclass(frozen=True)
@@ -25,7 +26,7 @@ class Derived:
 
     @property
     def shape(self) -> tuple[int, ...]:
-        """Of the first part, whose last axis is the image's too."""
+        """The shape of the first part, whose last axis is the image's too."""
         return self.parts[0].shape
 
 
@@ -46,27 +47,30 @@ class Backend(Protocol):
         closed: bool = True,
         map_images: MapImages = dict,
     ) -> Arrays:
-        """The outputs, each (H, G, W), for the model's images and `altitude`, without a batch axis.
+        """Run the model on its images and `altitude`, and return each output as (H, G, W).
 
-        A `closed` image wraps round. Given dropout factors, one set a pass, `range` is the passes'
-        mean, and `spread` their standard deviation.
+        No array has a batch axis. A `closed` image wraps round. Given dropout factors in `keep`,
+        one set for each pass, `range` is the passes' mean, and `spread` their standard deviation.
         """
 
 
 def constants(model: Model, altitude: np.ndarray) -> Arrays:
-    """The inputs that stay the same from scan to scan."""
+    """Return the model's inputs that stay the same from scan to scan."""
     alpha, beta = model.card.alpha, model.card.beta
     step = {} if alpha is None or beta is None else operators(alpha, beta, *altitude.shape)
     return {"altitude": altitude[None]} | step
 
 
 def handed_on(outputs: dict[str, T]) -> dict[str, T]:
-    """One scan's outputs, under the names by which a `fusion` model reads them."""
+    """Return one scan's outputs under the names by which a `fusion` model reads them."""
     return {ALONE + name: outputs[name] for name in FUSED}
 
 
 def moments(centre: np.ndarray, batches: Iterable[np.ndarray]) -> Arrays:
-    """Mean and standard deviation of passes that lie round `centre`, one batch at a time."""
+    """Return the mean and the standard deviation of dropout passes, taking one batch at a time.
+
+    `centre` must lie near the mean, which keeps float32 sums exact enough.
+    """
     total, squares, count = np.zeros_like(centre), np.zeros_like(centre), 0
     for batch in batches:
         for each in batch:
@@ -80,8 +84,8 @@ def moments(centre: np.ndarray, batches: Iterable[np.ndarray]) -> Arrays:
 
 
 def batch_size(passes: int, pixels: int) -> int:
-    """For a GPU: all passes at once, or the largest equal share that keeps memory bounded."""
-    most = max(2**22 // pixels, 1)
+    """Return how many passes a GPU runs at once: all, or the largest equal share that memory allows."""
+    most = max(_BATCH_PIXELS // pixels, 1)
     return max(size for size in range(1, min(most, passes) + 1) if passes % size == 0)
 
 
@@ -94,7 +98,10 @@ def _cut(image: np.ndarray, start: int, end: int, kind: DTypeLike) -> np.ndarray
 
 
 def columns(image: np.ndarray | Derived, start: int, end: int, *, closed: bool) -> np.ndarray:
-    """A batch of one, with these columns. Past its edges the image wraps if `closed`, else is empty."""
+    """Cut these columns from an image, as a batch of one.
+
+    Past its edges the image wraps round if it is `closed`, and is empty otherwise.
+    """
     if isinstance(image, Derived):
         out = image.make(*(_cut(each, start, end, each.dtype) for each in image.parts))
     else:
@@ -105,7 +112,10 @@ def columns(image: np.ndarray | Derived, start: int, end: int, *, closed: bool) 
 
 
 def padded(images: Images, halo: int, step: int, *, closed: bool) -> tuple[Arrays, slice]:
-    """Whole images with a halo, widened to a multiple of `step`; and the columns that are wanted."""
+    """Pad images with a halo, to a multiple of `step` columns.
+
+    The slice that is returned with them takes the original columns.
+    """
     width = next(iter(images.values())).shape[-1]
     end = width + -width % step + halo
     wide = {name: columns(each, -halo, end, closed=closed) for name, each in images.items()}

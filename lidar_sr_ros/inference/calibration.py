@@ -5,7 +5,7 @@ from functools import lru_cache
 import numpy as np
 
 BREAK_EVEN = 0.5  # the score at which a point's expected use equals its expected harm
-_STEPS = 4095
+_STEPS = 4095  # of the look-up table, which is faster than interpolating
 
 
 @lru_cache(8)
@@ -15,7 +15,11 @@ def _table(knots: tuple[float, ...]) -> np.ndarray:
 
 
 def calibrated(scores: np.ndarray, knots: list[float]) -> np.ndarray:
-    """`knots` are the chances at evenly spaced scores. Without any, the score stands."""
+    """Map scores to chances of being right.
+
+    `knots` are the chances at evenly spaced scores. Without any, the scores stay as they are.
+    """
     if not knots:
         return scores
-    return _table(tuple(knots)).take((scores * _STEPS).astype(np.intp), mode="clip")
+    chances: np.ndarray = _table(tuple(knots)).take((scores * _STEPS).astype(np.intp), mode="clip")
+    return chances

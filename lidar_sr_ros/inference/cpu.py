@@ -43,7 +43,7 @@ class _Graph:
 
 
 class _Strips:
-    """One model."""
+    """Runs one model, strip by strip."""
 
     def __init__(self, model: Model, workers: Workers) -> None:
         self._model, self._workers = model, workers
@@ -56,7 +56,7 @@ class _Strips:
         return _Graph(self._model, "whole")
 
     def _constants(self, altitude: np.ndarray) -> Arrays:
-        """All that depends on the beams alone. It is kept for as long as they stay the same."""
+        """Return the inputs that depend on the beams alone, which are kept while those stay the same."""
         key = altitude.tobytes(), len(altitude)
         if not self._fixed or self._fixed[0] != key:
             fixed = constants(self._model, altitude)
@@ -91,7 +91,10 @@ class _Strips:
         closed: bool,
         alone: bool = True,
     ) -> Arrays:
-        """Unless it is `alone`, other work shares the threads, and narrower strips balance better."""
+        """Run the model.
+
+        Unless it is `alone`, other work shares the threads, and narrower strips balance better.
+        """
         card, threads = self._model.card, self._workers.threads
         (beams, scale), width, halo = altitude.shape, feed[card.images[0]].shape[-1], card.halo
         halos = _FEWEST_HALOS_ONCE if self._setup and keep is None and alone else _FEWEST_HALOS
@@ -116,7 +119,7 @@ class _Strips:
 
 
 class CpuBackend:
-    """See `Backend`. The first model runs while another thread queries the map."""
+    """The `Backend` for the CPU. The first model runs while another thread queries the map."""
 
     name = runtime.CPU
 
@@ -131,7 +134,7 @@ class CpuBackend:
         closed: bool = True,
         map_images: MapImages = dict,
     ) -> Arrays:
-        """See `Backend.run`."""
+        """Run the models as `Backend.run` describes."""
         outputs = self._first(feed, feed["altitude"], keep, closed=closed, alone=map_images is dict)
         if self._second and (images := map_images()):
             outputs |= self._second(

@@ -23,7 +23,7 @@ _REMEDY = (
 
 
 def has_nvidia_gpu() -> bool:
-    """Whether the driver shows one, on a PC, on a Jetson or under WSL."""
+    """Return whether NVIDIA's driver shows a GPU, on a PC, on a Jetson or under WSL."""
     if any(any(Path("/dev").glob(name)) for name in ("nvidia[0-9]*", "nvhost-gpu", "nvgpu")):
         return True
     tool = shutil.which("nvidia-smi")
@@ -34,7 +34,7 @@ def has_nvidia_gpu() -> bool:
 
 
 def _candidates(settings: Settings, gpu: bool) -> list[tuple[str, str]]:
-    """(back end, device) pairs, best first."""
+    """List the (back end, device) pairs that the settings allow, best first."""
     pairs = [("onnxruntime", "cuda"), ("torch", "cuda"), ("onnxruntime", "cpu")]
     if settings.device == "tensorrt":
         pairs = [("onnxruntime", "tensorrt")]
@@ -71,7 +71,10 @@ def open_backend(
     workers: Workers,
     trial: Callable[[Backend], object],
 ) -> Backend:
-    """Some builds list a provider and fail at the first inference, so each gets a `trial`."""
+    """Open the first back end that passes a `trial`.
+
+    The trial is needed because some builds list a provider, and fail at the first inference.
+    """
     gpu, failures = settings.device != "cpu" and has_nvidia_gpu(), []
     for name, device in _candidates(settings, gpu):
         try:

@@ -29,7 +29,7 @@ class Offer:
 
     @classmethod
     def of(cls, localized: Localized | None, wanted: list[str]) -> "Offer":
-        """For a model with these images."""
+        """Gather what the map holds for a model whose images are named in `wanted`."""
         if not (localized and len(localized.view.map)):
             return cls(localized, None, {})
         sweep = localized.sweep
@@ -43,7 +43,7 @@ class Offer:
         return cls(localized, slots, {EVIDENCE: made} if EVIDENCE in wanted else {})
 
     def planes(self, alone: Arrays) -> Arrays:
-        """The one image of a `memory` network: twelve planes, one below the other.
+        """Stack the twelve planes that a `memory` network reads as one image.
 
         They are one scan's range, chance of a return and score; for each slot the range, the angles
         above and beside the ray, and the age; and the number of points that were seen through.
@@ -72,7 +72,7 @@ class Offer:
 def with_intensity(
     prediction: Prediction, outputs: Arrays, scan: Scan, offer: Offer | None
 ) -> Prediction:
-    """With the map's intensity where it has one, and elsewhere the blend that the model asks for."""
+    """Add intensities to a prediction: the map's where it has one, and elsewhere the model's blend."""
     localized, slots = (offer.localized, offer.slots) if offer else (None, None)
     if outputs.keys() >= set(SHARES):
         shares = [outputs[name] for name in SHARES]

@@ -36,12 +36,12 @@ _SHAPES_KEPT = 3  # a flat cloud's width can hover round a multiple of `GPU_COLU
 
 
 def sizes_of(shapes: Mapping[str, Sequence[int]]) -> dict[str, int]:
-    """A graph calls axis n of its input x `x.n`."""
+    """Name each axis of these inputs as the graphs do, where axis n of input x is `x.n`."""
     return {f"{name}.{n}": size for name, shape in shapes.items() for n, size in enumerate(shape)}
 
 
 def providers(device: str, cache: Path, *, half: bool) -> list[Any]:
-    """ONNX Runtime's providers with their options. TensorRT keeps its engine in `cache`."""
+    """Return ONNX Runtime's providers with their options. TensorRT keeps its engine in `cache`."""
     cuda = {
         "cudnn_conv_algo_search": "HEURISTIC",  # the default takes many seconds
         # TF32 would round ranges to 10 bits. But switching it off here also denies tensor cores
@@ -128,13 +128,15 @@ class _Bound:
                 self._sent[name] = feed[name]
 
     def run(self) -> dict[str, Any]:
-        """The model's own outputs, still on the device."""
+        """Run the session, and return the model's own outputs, which are still on the device."""
         self._session.run_with_iobinding(self._binding)
         return {k: v for k, v in self.outputs.items() if k in self._model.card.outputs}
 
 
 class GpuBackend:
-    """See `Backend`. With `device` cpu, the same path runs where there is no GPU.
+    """The `Backend` for CUDA and TensorRT.
+
+    With `device` cpu, the same path runs without a GPU.
 
     Inputs go up before the first network, and outputs come down after the last.
     """
@@ -153,7 +155,7 @@ class GpuBackend:
         closed: bool = True,
         map_images: MapImages = dict,
     ) -> Arrays:
-        """See `Backend.run`."""
+        """Run the models as `Backend.run` describes."""
         model, fusion, altitude = self._model, self._fusion, feed["altitude"]
         of_map = map_images() if fusion else {}
         images = {**{name: feed[name] for name in model.card.images}, **of_map}

@@ -11,17 +11,21 @@ from lidar_sr_ros.inference.calibration import BREAK_EVEN, calibrated
 from lidar_sr_ros.memory.scan_memory import Localized
 from lidar_sr_ros.settings import AUTO
 
-_NO_ESTIMATE = 0.5
-_HALF_CONFIDENT_SPREAD = 0.03
-_NEAREST_SHARE = 0.75  # of the nearer measured neighbour's range
+_NO_ESTIMATE = 0.5  # the confidence of a method that has none
+_HALF_CONFIDENT_SPREAD = (
+    0.03  # the dropout passes' relative deviation that gives a confidence of 0.5
+)
+_LIKELY = 0.5  # the chance of a return from which a ray gets a point
+_NEAREST_SHARE = 0.75  # of the nearer measured neighbour's range; no masked point is nearer
 _BODY_REACH = 3.5  # metres within which a return may be the vehicle's own roof or bonnet
-_ON_BODY, _PAST_BODY = 1.1, 1.6  # times the range of such a return
+# Times the range of such a return: up to which a point lies on it, and from which a beam passed it.
+_ON_BODY, _PAST_BODY = 1.1, 1.6
 
 
 def _clear_beside_body(
     keep: np.ndarray, ranges: np.ndarray, measured: np.ndarray, nearer: np.ndarray
 ) -> None:
-    """Where one beam may have hit the vehicle and the next went past it, keep nothing between the two."""
+    """Keep nothing between a beam that may have hit the vehicle and a neighbour that went past it."""
     farther = np.maximum(measured, np.append(measured[1:], measured[-1:], 0))
     row, column = np.nonzero((nearer < _BODY_REACH) & (farther > _PAST_BODY * nearer))
     found, (low, high) = (
@@ -32,7 +36,7 @@ def _clear_beside_body(
 
 
 def choose(mask: str, model: str, possible: tuple[str, ...]) -> str:
-    """The mask to use, of those that a model can do, best first."""
+    """Return the mask to use. `possible` lists those that the model can do, best first."""
     if mask != "auto" and mask not in possible:
         raise SettingError(f"model {model} cannot do mask {mask}; use {' or '.join(possible)}")
     return possible[0] if mask == "auto" else mask
@@ -40,7 +44,7 @@ def choose(mask: str, model: str, possible: tuple[str, ...]) -> str:
 
 @dataclass(frozen=True)
 class Prediction:
-    """One inference, before any output's threshold. Each is (H, G, W)."""
+    """The result of one inference, before any output's threshold. Each array is (H, G, W)."""
 
     mask: str
     range: np.ndarray  # 0 where no threshold would give a point
@@ -67,7 +71,7 @@ class Prediction:
         # Between two beams that saw nothing lies sky, a blind sector or a lost packet.
         keep = (seen < np.inf)[:, None] & (ranges >= limits[0]) & (ranges <= limits[1])
         if "returns" in outputs:
-            keep &= outputs["returns"] > 0.5
+            keep &= outputs["returns"] > _LIKELY
         proposed = int(np.count_nonzero(keep))
         if mask != "none":
             keep &= ranges >= _NEAREST_SHARE * seen[:, None]
@@ -83,7 +87,7 @@ class Prediction:
         return cls(mask, ranges * keep, confidence, spread, proposed, threshold)
 
     def masked(self, threshold: float = AUTO, mc_threshold: float = 1) -> Generated:
-        """What one output keeps."""
+        """Return the generated points that pass one output's thresholds."""
         threshold = self.threshold if threshold == AUTO else threshold
         ranges = self.range
         if self.spread is not None:

@@ -44,21 +44,21 @@ class Card:
         return self.images != ["measured"]
 
     def can_scale(self, scale: int) -> bool:
-        """Whether it learned this scale, or the powers of two on both sides of it."""
+        """Return whether the model learned this scale, or the powers of two on both sides of it."""
         return {1 << (scale - 1).bit_length(), 1 << scale.bit_length() - 1} <= set(self.scales)
 
     def masks(self) -> tuple[str, ...]:
-        """Those that it can do, best first."""
+        """Return the masks that the model can do, best first."""
         able = {"confidence": "confidence" in self.outputs, "mc-dropout": self.dropout > 0}
         return *(name for name, possible in able.items() if possible), "none"
 
     def dropout_shape(self, passes: int, rows: int) -> tuple[int, ...]:
-        """Of the dropout factors, for an output of so many rows."""
+        """Return the shape of the dropout factors, for an output of so many rows."""
         return passes, *(rows if size < 0 else size for size in self.keep_shape)
 
 
 def locate(name: str) -> Path:
-    """The file of a shipped model, or the path itself."""
+    """Return the file of a shipped model, or else the name as a path."""
     if name not in SHIPPED:
         return Path(name).expanduser()
     package = Path(__file__).resolve().parents[1]
@@ -76,12 +76,15 @@ class Model:
     graphs: dict[str, bytes]  # `whole` is the file itself; the others are embedded in it
 
     def input_name(self, name: str) -> str:
-        """What the pipeline calls an input of the graphs. In format 2, `planes` was `measured`."""
+        """Return the pipeline's name for an input of the graphs.
+
+        In format 2, `planes` was `measured`.
+        """
         return PLANES if name == "measured" and self.card.images == [PLANES] else name
 
     @classmethod
     def load(cls, name: str) -> "Model":
-        """By a shipped model's name, or by path."""
+        """Load and check a model, by a shipped one's name or by path."""
         path = locate(name)
         try:
             with path.open("rb") as file:

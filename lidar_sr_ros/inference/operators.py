@@ -4,10 +4,12 @@ from functools import lru_cache
 
 import numpy as np
 
+_NEGLIGIBLE = 1e-12  # smaller entries would be denormal in products, which processors do slowly
+
 
 @lru_cache(8)
 def operators(alpha: float, beta: float, beams: int, scale: int) -> dict[str, np.ndarray]:
-    """`gradient`, `gain` and `integral`: constant inputs of a model's graphs."""
+    """Return the matrices `gradient`, `gain` and `integral`, which are constant inputs of a model."""
     index = np.arange(beams * scale)
     weights = np.append(1, np.cumprod((index[1:] - 1 - alpha) / index[1:]))
     gradient = np.tril(weights[np.abs(index[:, None] - index)])
@@ -19,5 +21,6 @@ def operators(alpha: float, beta: float, beams: int, scale: int) -> dict[str, np
         "integral": beta * inverse @ gradient.T,
     }
     return {
-        name: (each * (np.abs(each) > 1e-12)).astype(np.float32) for name, each in matrices.items()
+        name: (each * (np.abs(each) > _NEGLIGIBLE)).astype(np.float32)
+        for name, each in matrices.items()
     }

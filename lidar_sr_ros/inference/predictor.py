@@ -21,7 +21,7 @@ USUAL_SHAPE = 16, 1024
 
 @lru_cache(2)
 def dropout_factors(seed: int, shape: tuple[int, ...], rate: float) -> np.ndarray:
-    """The same for every scan and device, so that a result can be repeated."""
+    """Draw dropout factors that are the same for every scan and device, so that results repeat."""
     return (np.random.default_rng(seed).random(shape, np.float32) >= rate) / np.float32(1 - rate)
 
 
@@ -55,20 +55,20 @@ class Predictor:
 
     @property
     def provider(self) -> str:
-        """What runs the model."""
+        """The name of the runtime and device that run the model."""
         if not self.model:
             return "NumPy"
         return self._backend.name if self._backend else "none yet"
 
     def mask(self, settings: Settings) -> str:
-        """The mask that these settings mean for this model."""
+        """Return the mask that these settings mean for this model."""
         mask = masks.choose(settings.mask, settings.model, self.possible_masks)
         if settings.memory > 0 and mask == "mc-dropout":
             raise SettingError("memory cannot do mask mc-dropout; use confidence or none")
         return mask
 
     def can_fuse(self, settings: Settings, scale: int) -> bool:
-        """Whether earlier scans can be used with this mask and scale."""
+        """Return whether earlier scans can be used with these settings' mask and this scale."""
         fusion = self.memory_model
         return bool(fusion and fusion.card.can_scale(scale) and self.mask(settings) != "mc-dropout")
 
@@ -113,14 +113,14 @@ class Predictor:
             passes = 2 if backend.name.startswith("CPU") else settings.mc_passes
             _finite(backend.run(feed, self._keep(card, settings, passes, altitude.size)), backend)
             if fusion:
-                images = {EVIDENCE: np.zeros((evidence.PLANES, altitude.size, width), np.float32)}
+                images = {EVIDENCE: np.zeros((evidence.CHANNELS, altitude.size, width), np.float32)}
                 _finite(backend.run(feed, map_images=lambda: images), backend)
 
         self._backend = self._opened(self._backend, self.model, fusion, settings, trial)
         self._warm.add((beams, scale, -(-width // GPU_COLUMNS)))
 
     def is_warm(self, shape: tuple[int, int, int]) -> bool:
-        """Whether scans of this (H, S, W) can run without a long wait."""
+        """Return whether scans of this (H, S, W) can run without a long wait."""
         beams, scale, width = shape
         on_cpu = self.provider.startswith(("CPU", "NumPy"))
         return on_cpu or (beams, scale, -(-width // GPU_COLUMNS)) in self._warm
@@ -147,9 +147,10 @@ class Predictor:
         closed: bool = True,
         offer: Callable[[], Offer] | None = None,
     ) -> Arrays:
-        """`ranges` is (H, W), in metres; `altitude` (H, S), in radians. A `closed` image wraps round.
+        """Run the networks on one range image, and return their outputs by name.
 
-        `offer` waits for the map, and is called as late as the device allows.
+        `ranges` is (H, W), in metres, and `altitude` is (H, S), in radians. A `closed` image wraps
+        round. `offer` waits for the map, and is called as late as the device allows.
         """
         if not self.model:
             return {"range": classical.interpolate(settings.model, ranges, altitude.shape[1])}
@@ -169,7 +170,7 @@ class Predictor:
         return _finite(outputs, self._backend)
 
     def prediction(self, outputs: Arrays, ranges: np.ndarray, mask: str) -> masks.Prediction:
-        """Those outputs, ready for any threshold."""
+        """Turn the networks' outputs into a prediction, which is ready for any threshold."""
         if not self.model:
             limits = classical.MIN_RANGE, classical.MAX_RANGE
             return masks.Prediction.of("none", outputs, ranges, limits)

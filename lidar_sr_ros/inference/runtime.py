@@ -11,14 +11,15 @@ CPU = "CPUExecutionProvider"
 
 
 def onnxruntime() -> ModuleType:
-    """The module."""
+    """Import ONNX Runtime with its telemetry off, and return the module."""
     os.environ["ORT_DISABLE_TELEMETRY"] = "1"
     try:
         import onnxruntime as module
     except ModuleNotFoundError as error:
         raise missing(error) from error
     module.disable_telemetry_events()
-    return module
+    loaded: ModuleType = module
+    return loaded
 
 
 def session(
@@ -28,7 +29,10 @@ def session(
     *,
     optimize: bool = True,
 ) -> Any:
-    """A session with no threads of its own, that never falls back. `sizes` fixes named dimensions."""
+    """Open a session that has no threads of its own, and never falls back to another provider.
+
+    `sizes` fixes named dimensions.
+    """
     ort = onnxruntime()
     if providers and providers != [CPU] and hasattr(ort, "preload_dlls"):
         ort.preload_dlls()  # finds CUDA and cuDNN that pip installed

@@ -12,7 +12,7 @@ WEIGHT_PREFIX = "weights."
 
 
 def restore(model: Model) -> Network:
-    """The trainable network, exactly as it was exported."""
+    """Rebuild a model's trainable network, exactly as it was exported."""
     if model.card.architecture not in ARCHITECTURES:
         raise ModelError(
             f"{model.name} is a {model.card.architecture!r} network: upgrade lidar_sr_ros"

@@ -13,19 +13,19 @@ from lidar_sr_ros.memory.view import HIDDEN, View, beyond
 
 @compiled
 def _seen_through(located: Located, image: np.ndarray) -> np.ndarray:
-    """Whether the dense image's rows above and below each point both reach past it."""
+    """Return whether the dense image's rows above and below each point both reach past it."""
     through, last = np.zeros(len(located.row), np.bool_), len(image) - 1
     for i in range(len(through)):
         if located.row[i] > -1:
             row, column = int(max(located.row[i], 0)), nearest(located.column[i])
             above, below = image[row, column], image[min(row + 1, last), column]
-            # A pixel without a point leaves the verdict to the other.
+            # A pixel without a point leaves the decision to the other.
             through[i] = beyond(located.range[i]) < min(above or below, below or above)
     return through
 
 
 def nearest_pixels(located: Located, rows: int) -> tuple[np.ndarray, np.ndarray]:
-    """Each point's row and column. One outside the image gets the top or the bottom row."""
+    """Return each point's row and column. One outside the image gets the top or the bottom row."""
     row, column = (np.rint(each.clip(0)).astype(np.intp) for each in (located.row, located.column))
     row[(located.row < -1) & (located.xyz[2] < 0)] = rows - 1
     return row, column
@@ -34,10 +34,10 @@ def nearest_pixels(located: Located, rows: int) -> tuple[np.ndarray, np.ndarray]
 def carried(
     view: View, sweep: Sweep, generated: np.ndarray, xyz: np.ndarray, allowed: np.ndarray
 ) -> tuple[Earlier, np.ndarray]:
-    """Those of the `allowed` points that are to go out; and which generated ones fill their gaps.
+    """Choose which of the map's `allowed` points go out, and which generated ones fill their gaps.
 
     `generated` holds the ranges (H, G, W), and `xyz` their points. In all there are at most twice
-    as many as in the organized cloud, and the oldest give way.
+    as many points as in the organized cloud, and the oldest give way.
     """
     image = np.concatenate([sweep.range[:, None], generated], 1).reshape(-1, generated.shape[2])
     located, size = view.located, voxels.size_for(sweep.size)

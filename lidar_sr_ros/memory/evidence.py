@@ -11,7 +11,7 @@ from lidar_sr_ros.memory.slots import EMPTY, Slots
 # Ranges: the point above and the one below, each continued as a wall; the plane through both; and
 # the nearer in angle, continued as a floor. Features, of which the first says where a point is offered.
 CANDIDATES, FEATURES = 4, 16
-PLANES = CANDIDATES + FEATURES
+CHANNELS = CANDIDATES + FEATURES
 _F = np.float32
 _SAME_SURFACE, _SAME_SURFACE_SHARE = _F(0.15), _F(0.05)  # metres, and of range
 _NEAREST_ANGLE = 0.2  # of a gap; a point farther from the ray says nothing of its intensity
@@ -19,6 +19,7 @@ _NEAREST_ANGLE = 0.2  # of a gap; a point farther from the ray says nothing of i
 
 @inlined
 def _squashed(value: Any) -> Any:
+    """Compress a value into -1 to 1, as softsign does."""
     return value / (_F(1) + abs(value))
 
 
@@ -26,7 +27,7 @@ def _squashed(value: Any) -> Any:
 def _candidates(
     above: np.ndarray, below: np.ndarray, row: int, angle: float, step: float, out: np.ndarray
 ) -> None:
-    """One row. `step` is the angle between rows."""
+    """Write one row's four candidate ranges into `out`. `step` is the angle between rows."""
     wall, floor = (
         _F(-np.tan(angle) * step),
         _F(np.sin(angle) * np.cos(angle) * step / (np.sin(angle) ** 2 + 1e-6)),
@@ -44,7 +45,10 @@ def _candidates(
 
 @compiled
 def _point_features(points: np.ndarray, row: int, step: float, out: np.ndarray) -> None:
-    """One side of one row. Each gain puts a feature's usual values near 1."""
+    """Write the features of the points on one side of one row into `out`.
+
+    Each gain puts a feature's usual values near 1.
+    """
     for i in range(len(points)):
         filled = _F(points[i] < EMPTY)
         out[0, row, i] = filled * (_F(0.5) + _F(0.5) * slot.steadiness_of(points[i]))
@@ -55,9 +59,12 @@ def _point_features(points: np.ndarray, row: int, step: float, out: np.ndarray) 
 
 @compiled
 def evidence(slots: Slots, altitude: np.ndarray) -> np.ndarray:
-    """(PLANES, rows, W): the candidates in metres, 0 for none; then the features, from -1 to 1."""
+    """Build the `fusion` network's image of (CHANNELS, rows, W).
+
+    The candidates come first, in metres and 0 for none. The features follow, from -1 to 1.
+    """
     (_, rows, width), scale = slots.points.shape, altitude.shape[1]
-    out = np.empty((PLANES, rows, width), np.float32)
+    out = np.empty((CHANNELS, rows, width), np.float32)
     for row in range(rows):
         gap = altitude[row // scale]
         angle, step = gap[row % scale], gap[0] - gap[1]

@@ -16,9 +16,9 @@ from lidar_sr_ros.memory.sweeps import Pose, Sweep
 FARTHEST_TRAVEL = 20.0  # metres; poses drift, so older points no longer fit
 OLDEST = 60.0  # seconds
 POINTS_A_RAY = 8  # the map's limit, for each pixel of the input
-MOST_POINTS = 300_000
+MOST_POINTS = 300_000  # the map's limit for any input, which bounds time and memory
 _KEYFRAME_STEP = 0.02  # of the scene's size; a scan from nearer than that adds nothing new
-_KEYFRAME_TILT = np.radians(0.5)
+_KEYFRAME_TILT = np.radians(0.5)  # a sensor that tilts by more sees new places without moving
 RECENT = 3  # scans kept whole, against which a new one's moving things show
 STEADY, JOINED = 1, 2  # flags: seen there before; on one upright surface with the point before
 X, Y, Z, OFFSET, INTENSITY, REFLECTIVITY, UNSEEN = range(7)
@@ -56,6 +56,7 @@ def _placed(
 
 @compiled
 def _copy_kept(source: Points, kept: np.ndarray, target: Points, start: int) -> None:
+    """Copy the `kept` points into `target`, from index `start` on."""
     index, count, joined = np.empty(len(kept) + 1, np.uint32), 0, JOINED
     flags = np.empty(len(kept) + 1, np.uint8)
     for i in range(len(kept)):
@@ -76,7 +77,7 @@ def _no_points(count: int = 0) -> Points:
 
 @dataclass(frozen=True, eq=False)
 class LocalMap:
-    """Keyframe i has the points from `starts[i]` to `starts[i + 1]`."""
+    """The points of some keyframes. Keyframe i has those from `starts[i]` to `starts[i + 1]`."""
 
     keyframes: tuple[Keyframe, ...] = ()
     points: Points = field(default_factory=_no_points)
@@ -87,31 +88,31 @@ class LocalMap:
         return int(self.starts[-1])
 
     def seen_from(self, pose: np.ndarray) -> np.ndarray:
-        """The (3, N) points, with their sweeps' motion undone, in the frame of a 4x4 pose."""
+        """Return the (3, N) points in the frame of a 4x4 pose, with their sweeps' motion undone."""
         poses = np.reshape([each.pose.matrix for each in self.keyframes], (-1, 4, 4))
         twists = np.reshape([each.pose.skew for each in self.keyframes], (-1, 6))
         return _placed(self.points.values, self.starts, np.linalg.inv(pose) @ poses, twists)
 
     def sample(self, index: np.ndarray) -> "LocalMap":
-        """Only the points with these rising indices."""
+        """Return the map with only the points that have these rising indices."""
         points = Points(self.points.values.take(index, 1), self.points.flags[index])
         return replace(self, points=points, starts=np.searchsorted(index, self.starts))
 
     def settled(self, onwards: np.ndarray) -> "LocalMap":
-        """With the newest sweep's motion mended, now that the twist to the next scan is known."""
+        """Return the map with its newest sweep's motion mended, now that the twist `onwards` is known."""
         (newest, *others), ((sweep, pose), *earlier) = self.keyframes, self.recent
         pose = replace(pose, twist=(pose.twist + onwards) / 2 if earlier else onwards)
         keyframes = replace(newest, pose=pose), *others
         return replace(self, keyframes=keyframes, recent=((sweep, pose), *earlier))
 
     def joined_with(self, other: "LocalMap") -> "LocalMap":
-        """The points of two maps that share a frame."""
+        """Return one map with the points of two that share a frame."""
         points = (np.concatenate(pair, -1) for pair in zip(self.points, other.points, strict=True))
         starts = np.r_[self.starts, other.starts[1:] + len(self)]
         return LocalMap(self.keyframes + other.keyframes, Points(*points), starts)
 
     def _lasting(self, new: Keyframe, size: float, most: int) -> np.ndarray:
-        """Which keyframes stay beside a new one."""
+        """Return which keyframes stay in the map beside a new one."""
         lasting = np.array(
             [
                 new.travelled - each.travelled < FARTHEST_TRAVEL
@@ -125,12 +126,13 @@ class LocalMap:
             last, before = (each.pose.matrix for each in self.keyframes[:2])
             shift, tilt = np.linalg.norm((last - before)[:3, [3, 2]], axis=0)
             lasting[0] = shift > _KEYFRAME_STEP * size or tilt > _KEYFRAME_TILT
-        return lasting & (np.cumsum(lasting) < most)
+        kept: np.ndarray = lasting & (np.cumsum(lasting) < most)
+        return kept
 
     def inserted(
         self, sweep: Sweep, pose: Pose, points: Points, unseen: np.ndarray, most: int
     ) -> "LocalMap":
-        """With a sweep's `points`, and at most `most` scans in all.
+        """Return the map with a sweep's `points` added, and with at most `most` scans in all.
 
         `unseen` gives each old point's seconds out of sight, and is negative for one to erase.
         """

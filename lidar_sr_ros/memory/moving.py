@@ -6,7 +6,6 @@ hides them, so it is caught here: it stands where a scan of a moment ago saw fre
 
 import numpy as np
 
-from lidar_sr_ros.cloud.motion import deskewed
 from lidar_sr_ros.jit import compiled
 from lidar_sr_ros.memory.local_map import JOINED, RECENT, STEADY, UNSEEN, LocalMap, Points
 from lidar_sr_ros.memory.reproject import Located, nearest, transformed
@@ -15,7 +14,7 @@ from lidar_sr_ros.memory.view import beyond, gap_of
 
 _SAME, _SAME_SHARE = 0.08, 0.004  # metres and share of range within which a surface has not moved
 _OWN_BODY = 3.0  # metres within which an unchanging range may be the vehicle itself
-_MOVING = 4
+_MOVING = 4  # a flag beside those of `local_map`
 
 
 @compiled
@@ -27,9 +26,10 @@ def _compared(
     scale: int,
     span: float,
 ) -> np.ndarray:
-    """Flags for the pixels of `ranges`, which fell at `then` in the `earlier` image.
+    """Flag each pixel of `ranges` as moving or steady, by where it fell in an `earlier` image.
 
-    That lies a `span` of the usual time back. In less time, a walker covers less way.
+    `then` has those places. The image lies a `span` of the usual time back. In less time a walker
+    covers less way, so less change counts as steady.
     """
     (beams, width), last = ranges.shape, len(earlier) - 1
     flags = np.zeros((beams, width), np.uint8)
@@ -62,6 +62,7 @@ def _gathered(
     intensity: np.ndarray,
     flags: np.ndarray,
 ) -> Points:
+    """Collect the returns that are not moving, nor on one upright surface with a point that is."""
     beams, width = ranges.shape
     values, kept = np.zeros((UNSEEN + 1, ranges.size), np.float32), np.empty(ranges.size, np.uint8)
     count, upright = 0, np.zeros(beams + 1, np.bool_)
@@ -92,11 +93,11 @@ def _gathered(
 
 
 def still_points(local_map: LocalMap, sweep: Sweep, pose: Pose) -> Points:
-    """The sweep's measured points, but for those that have just moved there."""
+    """Return the sweep's measured points, without those that have just moved there."""
     flags = np.zeros(sweep.range.shape, np.uint8)
     if local_map.recent:
         earlier, then = local_map.recent[-1]
-        xyz = np.reshape(deskewed(pose.skew.astype(np.float32), sweep.offsets, *sweep.xyz), (3, -1))
+        xyz = sweep.unskewed(pose.skew, sweep.xyz, np.arange(len(sweep.offsets))).reshape(3, -1)
         located = earlier.locate(
             transformed(xyz, np.linalg.inv(then.matrix) @ pose.matrix), then.skew
         )

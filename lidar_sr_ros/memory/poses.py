@@ -35,7 +35,10 @@ class Placement:
 
 
 def _registered(local_map: LocalMap, sweep: Sweep, elapsed: float) -> Fit:
-    """From a steady velocity if one is known; else, or if that fits badly, from a search."""
+    """Register a sweep, starting from a steady velocity if one is known.
+
+    Without one, or if that fits badly, the start comes from a search.
+    """
     last, earlier = local_map.keyframes[0].pose, local_map.recent[0][0]
     steady = None
     if last.twist.any():
@@ -49,7 +52,10 @@ def _registered(local_map: LocalMap, sweep: Sweep, elapsed: float) -> Fit:
 def place(
     local_map: LocalMap, sweep: Sweep, odometry: Odometry | None, record: OdometryRecord
 ) -> Placement:
-    """The pose stage. `record` is how the odometry has compared with the scans so far."""
+    """Find a sweep's pose in the map.
+
+    `record` is how the odometry has compared with the scans so far.
+    """
     origin = Pose(undone=sweep.viewpoint.twist)
     if not local_map.keyframes:
         return Placement(origin, record)

@@ -54,12 +54,16 @@ def _dot(a: tuple[float, float, float], b: tuple[float, float, float]) -> float:
 @inlined
 def _in_line(a: tuple[float, float, float], b: tuple[float, float, float], cosine: float) -> bool:
     along = _dot(a, b)
-    return along * abs(along) > cosine * cosine * _dot(a, a) * _dot(b, b)
+    aligned: bool = along * abs(along) > cosine * cosine * _dot(a, a) * _dot(b, b)
+    return aligned
 
 
 @compiled
 def planes(ranges: np.ndarray, xyz: np.ndarray) -> np.ndarray:
-    """(H, W, 4): the normal of the surface across each gap, and its weight; 0 where there is none."""
+    """Return the normal and the weight of the surface across each gap, as (H, W, 4).
+
+    They are 0 where the gap has no surface.
+    """
     beams, width = ranges.shape
     found = np.zeros((beams, width, 4), np.float32)
     for row in range(beams - 1):
@@ -105,7 +109,7 @@ def _matches(
     scale: int,
     width: float,
 ) -> tuple[np.ndarray, np.ndarray]:
-    """For each point: its Jacobian and residual (7, N), and its weight; 0 where it meets no plane."""
+    """Return each point's Jacobian and residual (7, N), and its weight, which is 0 if it meets no plane."""
     rows, weights = (
         np.zeros((7, len(located.row)), np.float32),
         np.zeros(len(located.row), np.float32),
@@ -133,6 +137,7 @@ def _matches(
 
 @compiled
 def _moments(rows: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """Return the weighted products of the rows, which form the normal equations."""
     moments = np.empty((len(rows), len(rows)))
     for a in range(len(rows)):
         for b in range(a + 1):
@@ -149,7 +154,7 @@ def _spread(start: int, end: int, most: int) -> np.ndarray:
 
 
 def register(local_map: LocalMap, sweep: Sweep, guess: np.ndarray) -> Fit:
-    """The sweep's pose in the map, from a 4x4 guess that is within about half a metre."""
+    """Fit the sweep's pose in the map, from a 4x4 guess that is within about half a metre."""
     last, newest = local_map.keyframes[0], int(local_map.starts[1])
     index = np.r_[_spread(0, newest, _FROM_NEWEST), _spread(newest, len(local_map), _FROM_OLDER)]
     sample, elapsed = local_map.sample(index), (sweep.time_ns - last.time_ns) / 1e9

@@ -26,7 +26,7 @@ class Locator(NamedTuple):
 
     @classmethod
     def of(cls, rays: Rays) -> "Locator":
-        """The tables of these rays."""
+        """Build the tables of these rays."""
         beams, centres = rays.beams, (np.arange(_BINS) + 0.5) / _BINS
         altitude, count = beams.altitude, len(beams)
         edges = np.r_[
@@ -61,13 +61,16 @@ class Located(NamedTuple):
 
 @inlined
 def nearest(place: Any) -> Any:
-    """The pixel of a fractional row or column."""
+    """Round a fractional row or column to its pixel."""
     return np.uint32(place + np.float32(0.5))
 
 
 @inlined
 def _turns(x: Any, y: Any) -> Any:
-    """The azimuth, from -0.5 to 0.5. Unlike the library's, it runs on several points at once."""
+    """Return the azimuth in turns, from -0.5 to 0.5.
+
+    Unlike the library's arctangent, this runs on several points at once.
+    """
     ratio = min(abs(x), abs(y)) / (max(abs(x), abs(y)) + np.float32(1e-9))
     square, (a, b, c, d, e) = ratio * ratio, _ARCTAN
     angle = ratio * (a + square * (b + square * (c + square * (d + square * e))))
@@ -90,7 +93,10 @@ def _sine_bin(sine: Any) -> Any:
 
 @compiled
 def transformed(xyz: np.ndarray, pose: np.ndarray) -> np.ndarray:
-    """(3, N) points through a 4x4 pose. A matrix product would wake BLAS's spinning threads."""
+    """Transform (3, N) points by a 4x4 pose.
+
+    A matrix product would wake BLAS's spinning threads.
+    """
     out, pose = np.empty(xyz.shape, np.float32), pose.astype(np.float32)
     for i in range(xyz.shape[1]):
         out[0, i], out[1, i], out[2, i] = moved(pose, xyz[0, i], xyz[1, i], xyz[2, i])
@@ -99,7 +105,9 @@ def transformed(xyz: np.ndarray, pose: np.ndarray) -> np.ndarray:
 
 @compiled
 def locate(locator: Locator, xyz: np.ndarray, offsets: np.ndarray, twist: np.ndarray) -> Located:
-    """For (3, N) points in the frame of mid-sweep. `offsets` are each column's seconds from then.
+    """Find where (3, N) points in the frame of mid-sweep fall in the image.
+
+    `offsets` are each column's seconds from mid-sweep.
 
     Table look-ups and arithmetic are in separate loops, so that the latter use vector instructions.
     """

@@ -26,22 +26,22 @@ class Localized:
 
     @property
     def scans(self) -> int:
-        """How many other scans it can draw on."""
+        """The number of other scans that this one can draw on."""
         return len(self.view.map.keyframes)
 
     def from_pose(self, pose: Pose, local_map: LocalMap | None = None) -> "Localized":
-        """The same scan at another pose, and perhaps with another map."""
+        """Return the same scan at another pose, and perhaps with another map."""
         view = query(self.view.map if local_map is None else local_map, self.sweep, pose)
         return replace(self, placement=replace(self.placement, pose=pose), view=view)
 
 
 def inserted(view: View, sweep: Sweep, pose: Pose, most: int) -> LocalMap:
-    """The insert stage: the viewed map without what the sweep erased, and with what it measured."""
+    """Return the viewed map without what the sweep erased, and with what it measured."""
     return view.map.inserted(sweep, pose, still_points(view.map, sweep, pose), view.unseen, most)
 
 
 def mapped_backwards(later: Sequence[Localized]) -> LocalMap:
-    """The map of scans in a row, by the usual rules but from the last to the first."""
+    """Map consecutive scans by the usual rules, but from the last to the first."""
     ahead = LocalMap()
     for each in reversed(later):
         pose = each.placement.pose
@@ -50,12 +50,12 @@ def mapped_backwards(later: Sequence[Localized]) -> LocalMap:
 
 
 def unbroken(later: Sequence[Localized]) -> Sequence[Localized]:
-    """The scans up to the first that begins a new map."""
+    """Return the scans before the first one that begins a new map."""
     return later[: next((n for n, each in enumerate(later) if not each.scans), len(later))]
 
 
 def with_later(localized: Localized, later: Sequence[Localized]) -> Localized:
-    """Also with the scans that follow without a break."""
+    """Add to a scan's map the scans that follow it without a break."""
     if not (later := unbroken(later)):
         return localized
     # The next scan knows best how the sensor moved during this one.
@@ -84,7 +84,7 @@ class ScanMemory:
     def localize(
         self, scan: Scan, dense: DenseGrid, stamp_ns: int, odometry: Odometry | None
     ) -> Localized:
-        """The pose and query stages."""
+        """Find a scan's pose, and query the map from there. Nothing changes until `insert`."""
         if not self._locator or self._locator[0] is not dense:
             self._locator = dense, Locator.of(dense.rays)
         sweep = Sweep.of(scan, dense, self._locator[1], stamp_ns)

@@ -14,22 +14,26 @@ _CELLS = 384  # along each side of the drawing
 _CELL_SHARE, _SMALLEST, _LARGEST = 0.03, 0.08, 0.3  # of the scene's size; and in metres
 _SHIFTS = 14  # cells to each side: 42 m/s at 10 Hz in a street
 _TURNS = np.radians(sorted(np.arange(-8, 8.5), key=abs))
-_MOST_POINTS = 500
+_MOST_POINTS = 500  # that are slid over the drawing
 # A cosine. Along a wall that the rays graze, sparse points move with the sensor and suggest rest.
 _GRAZING = 0.4
+_UPRIGHT = 0.5  # the vertical part of a normal, below which its surface counts as upright
 
 
 def _upright(sweep: Sweep, cell: float) -> np.ndarray:
+    """Return the x and y, in cells, of the points on upright surfaces that face the sensor."""
     surfaces = planes(sweep.range, sweep.xyz)
     facing = (
         np.abs((np.moveaxis(surfaces[..., :3], 2, 0) * sweep.xyz).sum(0)) > _GRAZING * sweep.range
     )
-    upright = (surfaces[..., 3] > 0) & (np.abs(surfaces[..., 2]) < 0.5)
-    return sweep.xyz[:2, upright & facing] / np.float32(cell)
+    upright = (surfaces[..., 3] > 0) & (np.abs(surfaces[..., 2]) < _UPRIGHT)
+    cells: np.ndarray = sweep.xyz[:2, upright & facing] / np.float32(cell)
+    return cells
 
 
 @compiled
 def _overlaps(drawing: np.ndarray, points: np.ndarray) -> np.ndarray:
+    """Score how well the points overlap the drawing at each shift."""
     side = 2 * _SHIFTS + 1
     total = np.zeros((side, side), np.float32)
     for i in range(points.shape[1]):
@@ -43,7 +47,7 @@ def _overlaps(drawing: np.ndarray, points: np.ndarray) -> np.ndarray:
 
 
 def motion_between(earlier: Sweep, sweep: Sweep) -> np.ndarray:
-    """The 4x4 pose of `sweep` in the frame of `earlier`, to about a cell and a degree."""
+    """Estimate the 4x4 pose of `sweep` in the frame of `earlier`, to about a cell and a degree."""
     cell = min(max(_CELL_SHARE * sweep.size, _SMALLEST), _LARGEST)
     drawing = np.zeros((_CELLS, _CELLS), np.float32)
     x, y = (_upright(earlier, cell) + _CELLS / 2).astype(int).clip(1, _CELLS - 2)

@@ -22,7 +22,7 @@ _WIDE_WITHIN = 9.0  # metres; farther away, a voxel is too narrow to span them a
 
 
 class Slots(NamedTuple):
-    """Images at the output's size."""
+    """The points that each pixel is offered, as images at the output's size."""
 
     points: np.ndarray  # (2, rows, W): above the ray, and below
     offered: np.ndarray  # (rows, W): whether a new row, this or the next, has a point of its own
@@ -36,38 +36,38 @@ def _part(slot: Any, low: int, high: int) -> Any:
 
 @inlined
 def index_of(slot: Any) -> Any:
-    """The point's index in the map."""
+    """Return the index of a slot's point in the map."""
     return _part(slot, _INDEX, _STEADY)
 
 
 @inlined
 def range_of(slot: Any) -> Any:
-    """The point's range in metres; 0 for an empty slot."""
+    """Return the range of a slot's point in metres, or 0 for an empty slot."""
     return np.float32(_part(slot, _RANGE, _BORROWED)) * _RANGE_STEP
 
 
 @inlined
 def row_of(slot: Any) -> Any:
-    """The point's fractional row."""
+    """Return the fractional row of a slot's point."""
     return np.float32(_part(slot, _ROW, _RANGE)) * _ROW_STEP - np.float32(0.5)
 
 
 @inlined
 def aside_of(slot: Any) -> Any:
-    """About how many columns the point lies beside the ray."""
+    """Return about how many columns a slot's point lies beside the ray."""
     own = np.float32(_part(slot, _ASIDE, _ROW)) * _ASIDE_STEP
     return np.maximum(own, np.float32(_part(slot, _BORROWED, _END)))
 
 
 @inlined
 def age_of(slot: Any) -> Any:
-    """How many scans of the map lie between the point's and this one, plus 1."""
+    """Return how many of the map's scans ago a slot's point was measured, where 1 is the last."""
     return np.float32(_part(slot, _AGE, _ASIDE))
 
 
 @inlined
 def steadiness_of(slot: Any) -> Any:
-    """1 for a point that is known to stand still, else 0."""
+    """Return 1 if a slot's point is known to stand still, and otherwise 0."""
     return np.float32(_part(slot, _STEADY, _AGE))
 
 
@@ -75,7 +75,10 @@ def steadiness_of(slot: Any) -> Any:
 def _scattered(
     located: Located, state: np.ndarray, flags: np.ndarray, age: np.ndarray, rows: int, width: int
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The best point of each half row, with `_MARGIN` more columns on both sides; and `erased`."""
+    """Return the best point of each half row, and the counts of `Slots.erased`.
+
+    The half rows have `_MARGIN` more columns on both sides.
+    """
     halves = np.full((2 * rows, width + 2 * _MARGIN), EMPTY)
     erased, packed = np.zeros((2, rows, width), np.uint8), np.empty(len(state), np.int64)
     for i in range(len(state)):
@@ -111,6 +114,7 @@ def _scattered(
 
 @compiled
 def _nearest_halves(halves: np.ndarray, scale: int, reach: int) -> tuple[np.ndarray, np.ndarray]:
+    """Fill each row's two slots from the nearest half rows, and mark where a point is offered."""
     rows, width = len(halves) // 2, halves.shape[1] - 2 * _MARGIN
     points, offered = np.empty((2, rows, width), np.int64), np.zeros((rows, width), np.bool_)
     for row in range(rows):
@@ -131,7 +135,10 @@ def _nearest_halves(halves: np.ndarray, scale: int, reach: int) -> tuple[np.ndar
 
 
 def slots_of(view: View, shape: tuple[int, int, int], reach: int) -> Slots:
-    """For an output of (H, S, W). A slot takes a point from up to `reach` half rows farther off."""
+    """Fill the slots of an output of (H, S, W).
+
+    A slot takes a point from up to `reach` half rows away.
+    """
     beams, scale, width = shape
     flags = view.map.points.flags
     halves, erased = _scattered(view.located, view.state, flags, view.age, beams * scale, width)

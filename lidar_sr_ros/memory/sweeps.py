@@ -32,7 +32,10 @@ class Pose:
 
 
 def timing(scan: Scan, stamp_ns: int) -> tuple[int, np.ndarray]:
-    """The time of mid-sweep, and each column's seconds from it. Without times, the stamp and 0."""
+    """Return the time of mid-sweep, and each column's seconds from it.
+
+    Without point times, those are the stamp and 0.
+    """
     width, seen = scan.range.shape[1], np.flatnonzero(scan.returned.any(0))
     times = fields.point_times(scan.points, scan.grid.cells[scan.returned.argmax(0)[seen], seen])
     if times is None:
@@ -76,7 +79,7 @@ class Sweep:
 
     @classmethod
     def of(cls, scan: Scan, dense: DenseGrid, locator: Locator, stamp_ns: int) -> "Sweep":
-        """A projected scan."""
+        """Make the sweep of a projected scan."""
         time_ns, offsets = timing(scan, stamp_ns)
         offsets, view = (
             offsets if scan.delays is None else scan.column_delays,
@@ -88,12 +91,12 @@ class Sweep:
 
     @property
     def scale(self) -> int:
-        """Output rows for each measured beam."""
+        """The number of output rows for each measured beam."""
         return int(self.altitude.shape[1])
 
     @cached_property
     def bounds(self) -> np.ndarray:
-        """(H, W, 2): the shortest and the longest of the six rays round each gap.
+        """The shortest and the longest of the six rays round each gap, as (H, W, 2).
 
         Up to the first, the scan saw free space. Past the second, it saw nothing; a ray that
         passes beside an edge does not count for that.
@@ -109,9 +112,9 @@ class Sweep:
         return float(np.median(sample[sample > 0])) if sample.any() else 1.0
 
     def unskewed(self, twist: np.ndarray, xyz: np.ndarray, column: np.ndarray) -> np.ndarray:
-        """(3, N) points as those columns measured them, in the frame of mid-sweep."""
+        """Move (3, ...) points that those columns measured into the frame of mid-sweep."""
         return np.array(deskewed(twist.astype(np.float32), self.offsets[column], *xyz))
 
     def locate(self, xyz: np.ndarray, twist: np.ndarray) -> Located:
-        """Where (3, N) points in the frame of mid-sweep fall in the output's image."""
+        """Find where (3, N) points in the frame of mid-sweep fall in the output's image."""
         return locate(self.locator, xyz, self.offsets, twist)

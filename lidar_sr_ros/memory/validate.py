@@ -7,28 +7,32 @@ import numpy as np
 from lidar_sr_ros.cloud.motion import twist_between
 from lidar_sr_ros.memory.registration import Fit
 
-_LEAST_SUPPORT = 30  # points
+_LEAST_SUPPORT = 30  # points that must resist motion in the direction that the scene holds least
+# Shares of the last scan's points that fit: below which a pose is wrong, and that a right one has.
 _LEAST_AGREEMENT, _USUAL_AGREEMENT = 0.45, 0.7
 _SUPPORT_SLACK = 0.75  # what faces the way of travel is often traffic, so less of it need fit
 _WINDOW = 20  # scans over which an odometry is compared
 _SHORTEST = 0.3  # seconds; over less, the lag of a late odometry looks like an error
 _LEAST_SHIFT, _LEAST_TURN = 0.25, np.radians(0.5)  # metres and radians that count as motion
-_SLACK = 0.4  # of that motion
+_SLACK = 0.4  # share of the motion by which an odometry may differ from the scans
 DISAGREES = "the odometry disagrees with the scans, and is not used: it or its mount is wrong"
 
 
 def is_held(fit: Fit) -> bool:
-    """Whether the scene resists motion in every direction, as a tunnel or a field does not."""
+    """Return whether the scene resists motion in every direction, as a tunnel or a field does not."""
     return fit.support >= _LEAST_SUPPORT
 
 
 def fits(fit: Fit) -> bool:
-    """Whether nothing in the scans speaks against the pose."""
+    """Return whether nothing in the scans speaks against the pose."""
     return fit.agreement >= _LEAST_AGREEMENT or not (fit.agreement or is_held(fit))
 
 
 def is_sound(fit: Fit, *, doubtful: bool = True) -> bool:
-    """Whether the scans alone fix the pose; without `doubtful`, so well that no other is worth trying."""
+    """Return whether the scans alone fix the pose.
+
+    Without `doubtful`, they must fix it so well that no other pose is worth trying.
+    """
     least = _LEAST_AGREEMENT if doubtful else _USUAL_AGREEMENT
     return is_held(fit) and min(fit.agreement, fit.support_agreement / _SUPPORT_SLACK) >= least
 
@@ -43,7 +47,10 @@ class OdometryRecord:
     problem: str = ""
 
     def after(self, told: np.ndarray, seen: np.ndarray, seconds: float) -> "OdometryRecord":
-        """With one more step, from its two 4x4 motions. At rest, the verdict stays as it was."""
+        """Return the record with one more step, from its two 4x4 motions.
+
+        At rest, the odometry neither gains nor loses trust.
+        """
         step = np.r_[(*(twist_between(np.eye(4), each, 1) for each in (told, seen)), seconds)]
         steps = np.vstack([self.steps[1 - _WINDOW :], step])
         # From each of the steps up to now, so that a turn and the turn back do not cancel.

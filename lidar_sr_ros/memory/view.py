@@ -17,19 +17,19 @@ _MARGIN, _MARGIN_SHARE = 0.25, 0.01  # metres, and of range: for noise and the e
 
 @inlined
 def beyond(distance: Any) -> Any:
-    """The range from which a ray has clearly passed a point at this one."""
+    """Return the range from which a ray has clearly passed a point at this distance."""
     return distance * np.float32(1 + _MARGIN_SHARE) + np.float32(_MARGIN)
 
 
 @inlined
 def gap_of(row: Any, scale: int) -> Any:
-    """The measured beam above a fractional row of the output."""
+    """Return the measured beam above a fractional row of the output."""
     return np.uint32(max(row, np.float32(0)) * np.float32(1 / scale))
 
 
 @dataclass(frozen=True, eq=False)
 class View:
-    """Arrays have an entry for each point of the map."""
+    """The map from one scan's pose. Each array has an entry for each point of the map."""
 
     map: LocalMap
     located: Located
@@ -39,7 +39,7 @@ class View:
 
 
 @compiled
-def _judge(
+def _states(
     located: Located,
     flags: np.ndarray,
     unseen: np.ndarray,
@@ -47,6 +47,7 @@ def _judge(
     scale: int,
     elapsed: float,
 ) -> tuple[np.ndarray, np.ndarray]:
+    """Return each point's state, and its seconds out of sight, which are -1 if it is to be erased."""
     count = len(flags)
     through, hidden = np.zeros(count + 2, np.bool_), np.ones(count, np.bool_)
     for i in range(count):
@@ -68,11 +69,11 @@ def _judge(
 
 
 def query(local_map: LocalMap, sweep: Sweep, pose: Pose) -> View:
-    """The map from a sweep's pose. The points are as skewed as the sweep's own."""
+    """View the map from a sweep's pose. The points come out as skewed as the sweep's own."""
     located, points = sweep.locate(local_map.seen_from(pose.matrix), pose.skew), local_map.points
     seconds = np.abs([(sweep.time_ns - each.time_ns) / 1e9 for each in local_map.keyframes])
     elapsed = float(seconds.min()) if len(seconds) else 0.0
-    state, unseen = _judge(
+    state, unseen = _states(
         located, points.flags, points.values[UNSEEN], sweep.bounds, sweep.scale, elapsed
     )
     age = (np.argsort(np.argsort(seconds)) + 1).astype(np.uint8).repeat(np.diff(local_map.starts))

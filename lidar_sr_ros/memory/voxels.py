@@ -10,12 +10,12 @@ _SCATTER = np.uint32(0x9E3779B1)  # Knuth's multiplicative hash
 
 
 def size_for(scene: float) -> float:
-    """A voxel's edge for a scene of that median range, in metres and whole centimetres."""
+    """Return a voxel's edge in metres, to whole centimetres, for a scene of this median range."""
     return round(min(max(_SHARE_OF_SCENE * scene, _SMALLEST), _LARGEST), 2)
 
 
 def table(most: int) -> np.ndarray:
-    """An empty set with room for so many voxels."""
+    """Return an empty set with room for so many voxels."""
     return np.zeros(1 << (3 * most).bit_length(), np.uint32)
 
 
@@ -32,7 +32,7 @@ def _keys(xyz: np.ndarray, size: float) -> np.ndarray:
 
 @inlined
 def _slot(taken: np.ndarray, key: np.uint32) -> np.uint64:
-    """Where the key is, or would go."""
+    """Return the place in the table where a key is, or would go."""
     slot = np.uint64(key) * np.uint64(len(taken)) >> np.uint64(32)
     while (taken[slot] != 0) & (taken[slot] != key):
         slot = (slot + np.uint64(1)) & np.uint64(len(taken) - 1)
@@ -43,7 +43,10 @@ def _slot(taken: np.ndarray, key: np.uint32) -> np.uint64:
 def claim(
     taken: np.ndarray, xyz: np.ndarray, size: float, wanted: np.ndarray, most: int
 ) -> np.ndarray:
-    """Which `wanted` points (3, N) are the first in their voxels, which they occupy; at most so many."""
+    """Let the `wanted` points (3, N) occupy voxels, and return which were the first in theirs.
+
+    At most `most` points get one.
+    """
     keys, first = _keys(xyz, size), np.zeros(len(wanted), np.bool_)
     for i in range(len(wanted)):
         if wanted[i] and most > 0:
@@ -56,7 +59,7 @@ def claim(
 
 @compiled
 def occupied(taken: np.ndarray, xyz: np.ndarray, size: float) -> np.ndarray:
-    """Which (3, N) points lie in occupied voxels."""
+    """Return which (3, N) points lie in occupied voxels."""
     keys, found = _keys(xyz, size), np.empty(xyz.shape[1], np.bool_)
     for i in range(len(keys)):
         found[i] = taken[_slot(taken, keys[i])] != 0

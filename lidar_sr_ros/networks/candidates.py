@@ -22,7 +22,7 @@ def _below(rows: Tensor) -> Tensor:
 
 
 def _or(first: Tensor, second: Tensor) -> Tensor:
-    """`first` where it is positive, else `second`. Neither is negative."""
+    """Take `first` where it is positive, and elsewhere `second`. Neither may be negative."""
     return first + second * _absent(first)
 
 
@@ -31,7 +31,7 @@ def _absent(values: Tensor) -> Tensor:
 
 
 def _log_range(inverse: Tensor) -> Tensor:
-    """Minus log range, which spares a negation for every candidate."""
+    """Turn inverse range into minus log range, which spares a negation for every candidate."""
     return inverse.clamp(1 / FARTHEST, 1 / NEAREST).log()
 
 
@@ -55,12 +55,12 @@ class Gaps:
         self.generated = altitude[:, :, 1:]
 
     def fractions(self) -> Tensor:
-        """How far down its gap each generated row lies, from 0 to 1: (B, H, G)."""
+        """Return how far down its gap each generated row lies, from 0 to 1, as (B, H, G)."""
         _, upper, lower, _ = self.angles
         return ((self.generated - upper) / (lower - upper)).clamp(0.0, 1.0)
 
     def _mixtures(self, at: Tensor) -> list[Tensor]:
-        """Weights (B, H, angles, 4) for the plane across the gap, then for each candidate."""
+        """Return the beams' weights (B, H, angles, 4) for the gap's plane, and for each candidate."""
         angles, beam = torch.cat(self.angles, 2)[:, :, None], torch.eye(4, device=at.device)
         at, sine = at[..., None], angles.sin()
         wall = at.cos() / angles.cos()
@@ -74,12 +74,16 @@ class Gaps:
         return [plane(1, 2), *continued, plane(0, 1), plane(2, 3)]
 
     def surfaces(self) -> tuple[Tensor, Tensor]:
-        """Minus log range of the plane (B, H, G, W), and of the candidates (B, H, K * G, W)."""
+        """Return minus log range of the plane (B, H, G, W), and of the candidates (B, H, K * G, W)."""
         plane, *others = self._mixtures(self.generated)
         return _log_range(plane @ self.inverse), _log_range(torch.cat(others, 2) @ self.inverse)
 
     def features(self) -> Tensor:
-        """(B, FEATURES, H, W). Differences are compressed, so that centimetres still show."""
+        """Return the network's input, (B, FEATURES, H, W).
+
+        Differences are compressed, so that centimetres still show. Each gain puts a feature's usual
+        values near 1.
+        """
         _, above, below, _ = self.angles
         _, wall, _, floor, _, falling, rising = self._mixtures(torch.cat([above, below], 2))
         tests = torch.cat([m[:, :, 1:] for m in (wall, floor, falling)] + [rising[:, :, :1]], 2)

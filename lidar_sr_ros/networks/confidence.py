@@ -1,7 +1,7 @@
-"""A network's judgement of its own ranges: how it is learned, and how it makes one score.
+"""A network's assessment of its own ranges: how it is learned, and how it makes one score.
 
-The verdicts are whether the ray returns, whether its range is right, and whether the point is
-grounded: on some real surface.
+The three assessments are whether the ray returns, whether its range is right, and whether the point
+is grounded, which means that it lies on some real surface.
 """
 
 from itertools import product
@@ -16,47 +16,53 @@ from lidar_sr_ros.networks.candidates import FARTHEST
 # An error costs in full up to _NEAR metres, and then falls to _FAR_COST of that.
 _NEAR, _FAR_COST = 25.0, 0.1
 _INEXACT = 0.3  # the cost of missing the range, beside 1 more for missing every surface
+_RIGHT, _RIGHT_SHARE = 0.1, 0.01  # metres, and share of range, within which a range is right
+# The same for a grounded point. It is stricter than a ghost's, as `_clearance` ignores offsets aside.
+_GROUNDED, _GROUNDED_SHARE = 0.17, 0.017
+_PHANTOM_REACH, _PHANTOM_GAP = 20, 0.5  # metres; such errors weigh more in the loss
+_FIRST_WEIGHT = 0.2  # of the first estimate's loss, beside the last one's
+_LINEAR_WEIGHT = 0.06  # of the error in metres, which keeps a slope where the concave loss is flat
 
 
-def judged(ranges: Tensor, verdicts: list[Tensor], *, training: bool) -> Tensors:
-    """A network's outputs, from its ranges and the three verdicts' logits."""
-    returns, right, grounded = verdicts
+def assessed(ranges: Tensor, assessments: list[Tensor], *, training: bool) -> Tensors:
+    """Return a network's outputs, from its ranges and the logits of the three assessments."""
+    returns, right, grounded = assessments
     if training:
         return {"range": ranges, "returns": returns, "right": right, "grounded": grounded}
     confidence = _confidence(right.sigmoid(), grounded.sigmoid(), ranges)
     return {"range": ranges, "returns": returns.sigmoid(), "confidence": confidence}
 
 
-def judged_loss(outputs: Tensors, ranges: Tensor, truth: Tensor) -> Tensor:
-    """Of the ranges, of any `first` estimate on the way to them, and of the verdicts."""
+def assessed_loss(outputs: Tensors, ranges: Tensor, truth: Tensor) -> Tensor:
+    """Return the loss of the ranges, of any `first` estimate on the way to them, and of the assessments."""
     # The pipeline generates nothing between two beams that both saw nothing.
     seen = ranges + torch.cat([ranges[:, 1:], ranges[:, -1:]], 1)
     counted, returned = (seen > 0)[:, :, None], truth > 0
     counted = counted * outputs.get("counted", 1)
-    tolerance = 0.1 + 0.01 * truth
+    tolerance = _RIGHT + _RIGHT_SHARE * truth
     error = (outputs["range"].clamp(max=FARTHEST) - truth).abs()
     # A concave loss prefers either of two surfaces to the free space between them.
     misfit = (3 * error / tolerance).log1p()
     if "first" in outputs:
         early = (outputs["first"].clamp(max=FARTHEST) - truth).abs()
-        misfit = misfit + 0.2 * (3 * early / tolerance).log1p()
+        misfit = misfit + _FIRST_WEIGHT * (3 * early / tolerance).log1p()
     estimate = outputs["range"].detach()
     clearance = _clearance(estimate, ranges, truth)
-    phantom = (estimate < 20) & (clearance > 0.5)
-    verdicts = (
+    phantom = (estimate < _PHANTOM_REACH) & (clearance > _PHANTOM_GAP)
+    assessments = (
         ("returns", returned, 1 + estimate.clamp(max=FARTHEST) / 50),
         ("right", returned & (error < tolerance), 1.0 + phantom),
-        ("grounded", clearance < 0.17 + 0.017 * estimate, 1.0 + 2 * phantom),
+        ("grounded", clearance < _GROUNDED + _GROUNDED_SHARE * estimate, 1.0 + 2 * phantom),
     )
     doubt = sum(
         binary_cross_entropy_with_logits(outputs[name], target.float(), weight, reduction="none")
-        for name, target, weight in verdicts
+        for name, target, weight in assessments
     )
-    return (counted * (returned * (misfit + 0.06 * error) + doubt)).mean()
+    return (counted * (returned * (misfit + _LINEAR_WEIGHT * error) + doubt)).mean()
 
 
 def _confidence(right: Tensor, grounded: Tensor, ranges: Tensor) -> Tensor:
-    """The chance of being right, against the expected cost of being wrong.
+    """Weigh the chance of being right against the expected cost of being wrong.
 
     A point in free space costs most, and most of all near the vehicle.
     """
@@ -67,7 +73,7 @@ def _confidence(right: Tensor, grounded: Tensor, ranges: Tensor) -> Tensor:
 
 
 def _clearance(estimate: Tensor, ranges: Tensor, truth: Tensor) -> Tensor:
-    """About how far each estimate lies from the nearest true point, in metres."""
+    """Estimate how far each predicted point lies from the nearest true one, in metres."""
     rows = torch.cat([ranges[:, :, None], truth], 2).flatten(1, 2)
     (batch, beams, generated, width), reach = truth.shape, max((truth.shape[2] + 1) // 4, 1)
     padded = pad(torch.where(rows > 0, rows, 1e4), (2, 2, reach, reach), value=1e4)

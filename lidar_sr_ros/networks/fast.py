@@ -12,7 +12,7 @@ from torch.nn.functional import conv2d, pad, softsign
 from lidar_sr_ros.cloud.intensity import SHARES
 from lidar_sr_ros.networks.base import Network, Tensors, Unfolding
 from lidar_sr_ros.networks.candidates import CANDIDATES, FEATURES, Gaps
-from lidar_sr_ros.networks.confidence import judged, judged_loss
+from lidar_sr_ros.networks.confidence import assessed, assessed_loss
 
 CHANNELS = 32
 KNOTS = 4  # a head's weights are a cubic in the position within the gap
@@ -32,6 +32,7 @@ class Trunk(nn.Module):
         )
 
     def forward(self, x: Tensor) -> Tensor:
+        """Apply the layers to (B, C, H, W) features."""
         for layer in self.layers:
             assert isinstance(layer, nn.Conv2d)
             if self.training:
@@ -54,18 +55,18 @@ class Selection(nn.Module):
     Another candidate takes one more row of `logits`; no other weight is affected.
     """
 
-    def __init__(self, candidates: int, verdicts: int) -> None:
+    def __init__(self, candidates: int, assessments: int) -> None:
         super().__init__()
         self.logits = nn.Parameter(0.02 * torch.randn(candidates, KNOTS, CHANNELS))
         self.residual = nn.Parameter(0.02 * torch.randn(1, KNOTS, CHANNELS))
-        # Stored models know the logits of `confidence.judged` under this name.
+        # Stored models know the logits of `confidence.assessed` under this name.
         self.verdicts = (
-            nn.Parameter(0.02 * torch.randn(verdicts, KNOTS, CHANNELS)) if verdicts else None
+            nn.Parameter(0.02 * torch.randn(assessments, KNOTS, CHANNELS)) if assessments else None
         )
         self.shift = nn.Parameter(0.02 * torch.randn(1, CHANNELS))
 
     def weights(self, basis: Tensor) -> Tensor:
-        """From (B, H, G, KNOTS), the linear map of each gap's features: (B, H, outputs, C)."""
+        """Turn a basis (B, H, G, KNOTS) into the linear map of each gap's features, (B, H, outputs, C)."""
         knots = [self.logits, self.residual * 0.01] + (
             [] if self.verdicts is None else [self.verdicts]
         )
@@ -73,11 +74,11 @@ class Selection(nn.Module):
         return torch.cat([rows, (self.shift * 0.01).expand_as(rows[:, :, :1])], 2)
 
     def forward(self, heads: Tensor, state: Tensors, gain: Tensor) -> tuple[Tensor, ...]:
-        """One prior step and one data step: the new estimate, then any verdicts' logits."""
+        """Take one prior step and one data step, and return the new estimate and any assessments' logits."""
         estimate, candidates = state["estimate"], len(self.logits)
         _, beams, generated, width = estimate.shape
-        verdicts = 0 if self.verdicts is None else len(self.verdicts)
-        sizes = [candidates * generated, *[generated] * (1 + verdicts), 1]
+        assessments = 0 if self.verdicts is None else len(self.verdicts)
+        sizes = [candidates * generated, *[generated] * (1 + assessments), 1]
         logits, residual, *others, shift = (part.float() for part in heads.split(sizes, 2))
         shape = (-1, beams, candidates, generated * width)
         odds = logits.clamp(-30.0, 30.0).exp()  # the current estimate's logit is 0
@@ -112,7 +113,7 @@ class Fast(Unfolding):
 
     @classmethod
     def holding(cls, weights: Tensors) -> Network:
-        """Weights of formats 1 and 2 give no intensity."""
+        """Make the network with these weights. Those of formats 1 and 2 give no intensity."""
         network = cls()
         if "shares" not in weights:
             network.shares = None
@@ -156,7 +157,7 @@ class Fast(Unfolding):
         with self.reduced_precision(weights):
             heads = weights @ shared["features"]
         estimate, *logits = self.last(heads, shared, inputs["gain"])
-        outputs = judged((-estimate).exp(), logits, training=self.training)
+        outputs = assessed((-estimate).exp(), logits, training=self.training)
         if "shares" in shared:
             with self.reduced_precision(weights):
                 heads = shared["shares"] @ shared["features"]
@@ -166,4 +167,4 @@ class Fast(Unfolding):
         return outputs | ({"first": (-shared["estimate"]).exp()} if self.training else {})
 
     def loss(self, outputs: Tensors, ranges: Tensor, truth: Tensor) -> Tensor:
-        return judged_loss(outputs, ranges, truth)
+        return assessed_loss(outputs, ranges, truth)

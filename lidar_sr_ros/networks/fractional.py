@@ -5,9 +5,11 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+_NEGLIGIBLE = 1e-12  # smaller entries would be denormal in products, which processors do slowly
+
 
 class Operators(NamedTuple):
-    """The data step is X = gain @ Y + integral @ Z, for N rows of which H are measured."""
+    """The matrices of the data step X = gain @ Y + integral @ Z, for N rows of which H are measured."""
 
     gradient: Tensor  # (N, N)  D
     gain: Tensor  # (N, H)  (S'S + beta D'D)^-1 S'
@@ -15,7 +17,7 @@ class Operators(NamedTuple):
 
 
 def gradient_matrix(alpha: Tensor, rows: int) -> Tensor:
-    """Grünwald-Letnikov: row i weighs row i - k by (-1)^k binomial(alpha, k)."""
+    """Build the Grünwald-Letnikov matrix, whose row i weighs row i - k by (-1)^k binomial(alpha, k)."""
     index = torch.arange(rows, device=alpha.device)
     factors = (index[1:] - 1 - alpha) / index[1:]
     weights = torch.cat([alpha.new_ones(1), factors.cumprod(0)])
@@ -29,6 +31,5 @@ def operators(alpha: Tensor, beta: Tensor, beams: int, scale: int) -> Operators:
     sampling = torch.eye(rows, dtype=alpha.dtype, device=alpha.device)[::scale]
     normal = sampling.T @ sampling + beta * gradient.T @ gradient
     solved = torch.linalg.solve(normal, torch.cat([sampling.T, beta * gradient.T], 1)).float()
-    # Entries far from the diagonal would be denormal, which processors multiply slowly.
-    solved = solved * (solved.abs() > 1e-12)
+    solved = solved * (solved.abs() > _NEGLIGIBLE)
     return Operators(gradient.float(), solved[:, :beams], solved[:, beams:])

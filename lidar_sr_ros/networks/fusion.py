@@ -8,17 +8,17 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import conv2d, softsign
 
-from lidar_sr_ros.memory.evidence import CANDIDATES, FEATURES, PLANES
+from lidar_sr_ros.memory.evidence import CANDIDATES, CHANNELS, FEATURES
 from lidar_sr_ros.networks.base import Network, Tensors
 from lidar_sr_ros.networks.candidates import NEAREST
-from lidar_sr_ros.networks.confidence import judged, judged_loss
+from lidar_sr_ros.networks.confidence import assessed, assessed_loss
 from lidar_sr_ros.networks.fast import Trunk
 from lidar_sr_ros.tensor_names import ALONE, EVIDENCE, FUSED
 
 _WIDE, _CHANNELS = 32, 16
 _LAYERS = ((3, 1), (1, 3), (3, 2))
 _COMPARISONS = 3 * CANDIDATES + 4
-_HEADS = CANDIDATES + 4  # logits, a residual, and three verdicts
+_HEADS = CANDIDATES + 4  # logits, a residual, and three assessments
 
 
 class Fusion(Network):
@@ -42,7 +42,7 @@ class Fusion(Network):
 
     def example(self, measured: Tensor, scale: int) -> Tensors:
         rows, new = measured.repeat_interleave(scale, 1), torch.stack([measured] * (scale - 1), 2)
-        planes = [rows * 1.01] * CANDIDATES + [rows.clamp(0, 1)] * (PLANES - CANDIDATES)
+        planes = [rows * 1.01] * CANDIDATES + [rows.clamp(0, 1)] * (CHANNELS - CANDIDATES)
         alone = dict(zip(FUSED, (new, new.clamp(0, 0.9), new.clamp(0, 0.6)), strict=True))
         images = {"measured": measured, EVIDENCE: torch.stack(planes, 1)}
         return images | {ALONE + name: value for name, value in alone.items()}
@@ -68,17 +68,19 @@ class Fusion(Network):
             weight = torch.cat([self.of_scan.weight, self.of_map.weight], 1)
             x = torch.relu(conv2d(self.laid_out(planes), weight, self.of_scan.bias))
             heads = self.heads(self.trunk(torch.relu(self.narrow(x))))
-        logits, residual, *verdicts = heads.float().contiguous().split([CANDIDATES, 1, 1, 1, 1], 1)
+        logits, residual, *assessments = (
+            heads.float().contiguous().split([CANDIDATES, 1, 1, 1, 1], 1)
+        )
         odds = logits.clamp(-30.0, 30.0).exp()  # the logit of `own` is 0
         change = (odds * candidates).sum(1, keepdim=True) / (odds.sum(1, keepdim=True) + 1)
         chosen = (own + change) * (1 + 0.01 * softsign(residual))
 
         batch, beams, scale = inputs["altitude"].shape
-        chosen, offered, *verdicts = (
+        chosen, offered, *assessments = (
             each.reshape(batch, beams, scale, -1)[:, :, 1:]
-            for each in (chosen, features[:, :1], *verdicts)
+            for each in (chosen, features[:, :1], *assessments)
         )
-        outputs = judged(chosen, verdicts, training=self.training)
+        outputs = assessed(chosen, assessments, training=self.training)
         if self.training:
             return outputs | {"counted": offered}
         return {
@@ -89,4 +91,4 @@ class Fusion(Network):
         return shared
 
     def loss(self, outputs: Tensors, ranges: Tensor, truth: Tensor) -> Tensor:
-        return judged_loss(outputs, ranges, truth)
+        return assessed_loss(outputs, ranges, truth)

@@ -13,7 +13,9 @@ _SAME_SURFACE = 0.05  # of range
 
 
 def intensity_loss(outputs: dict[str, Tensor], batch: dict[str, Tensor]) -> Tensor:
-    """The pinball loss of square roots, where the range is about right. Each crop has a scale of its own.
+    """Return the pinball loss of the intensities' square roots, where the range is about right.
+
+    Each crop has a scale of its own.
 
     A crop whose scan has no intensity is all zeros, and so teaches nothing.
     """
@@ -23,4 +25,5 @@ def intensity_loss(outputs: dict[str, Tensor], batch: dict[str, Tensor]) -> Tens
     usual = batch["intensity"].mean((1, 2, 3), keepdim=True) + 1e-9
     error = (ours / usual + _DARK).sqrt() - (wanted / usual + _DARK).sqrt()
     counted = (outputs["range"].detach() - truth).abs() < _SAME_SURFACE * truth
-    return _WEIGHT * (2 * error * ((error > 0).float() - _QUANTILE) * counted).mean()
+    loss: Tensor = _WEIGHT * (2 * error * ((error > 0).float() - _QUANTILE) * counted).mean()
+    return loss

@@ -10,7 +10,7 @@ from torch.nn.functional import softsign
 
 from lidar_sr_ros.networks.base import Network, Tensors
 from lidar_sr_ros.networks.candidates import FARTHEST, NEAREST
-from lidar_sr_ros.networks.confidence import judged, judged_loss
+from lidar_sr_ros.networks.confidence import assessed, assessed_loss
 from lidar_sr_ros.networks.fast import CHANNELS, Trunk
 from lidar_sr_ros.tensor_names import PLANES, STACKED_PLANES
 
@@ -99,15 +99,15 @@ class Memory(Network):
             x = self.trunk(torch.relu(self.stem(self.laid_out(x))))
             heads = self.heads(torch.relu(x + self.mix(x)))
         logits, others = heads.float().contiguous().split([_CANDIDATES, 4], 1)
-        residual, *verdicts = others.unbind(1)
+        residual, *assessments = others.unbind(1)
         odds = logits.clamp(-30.0, 30.0).exp()
         chosen = (
             shared["own"] + (odds * shared["candidates"]).sum(1) / odds.sum(1) + 0.01 * residual
         )
-        ranges, *verdicts = (
-            each.reshape(batch, beams, scale, -1)[:, :, 1:] for each in (chosen.exp(), *verdicts)
+        ranges, *assessments = (
+            each.reshape(batch, beams, scale, -1)[:, :, 1:] for each in (chosen.exp(), *assessments)
         )
-        return judged(ranges, verdicts, training=self.training)
+        return assessed(ranges, assessments, training=self.training)
 
     def loss(self, outputs: Tensors, ranges: Tensor, truth: Tensor) -> Tensor:
-        return judged_loss(outputs, ranges, truth)
+        return assessed_loss(outputs, ranges, truth)

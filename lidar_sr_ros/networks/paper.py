@@ -15,7 +15,7 @@ UNIT = 100.0  # metres
 
 
 class Denoiser(nn.Module):
-    """G of equation 11. Like DnCNN, it predicts the noise and subtracts it."""
+    """The denoiser G of equation 11. Like DnCNN, it predicts the noise and subtracts it."""
 
     def __init__(self) -> None:
         super().__init__()
@@ -31,7 +31,8 @@ class Denoiser(nn.Module):
             x = torch.relu(layer(x))
             if keep is not None:
                 x = x * keep[:, index, :, :, None].to(x.dtype)
-        return noisy - last(x)[:, 0]
+        result: Tensor = noisy - last(x)[:, 0]
+        return result
 
 
 class Paper(Unfolding):
@@ -74,9 +75,10 @@ class Paper(Unfolding):
         return (outputs["range"] - truth).abs().mean() / UNIT
 
     def denoising_loss(self, dense: Tensor) -> Tensor:
-        """Pre-training: remove Gaussian noise from the fractional gradient of (B, N, W) ranges."""
+        """Return the loss of pre-training, which denoises the fractional gradient of (B, N, W) ranges."""
         clean = (self.operators(dense.shape[1], 1).gradient @ dense / UNIT).detach()
         sigma = 0.02 * torch.rand(len(clean), 1, 1, device=clean.device)
         with self.reduced_precision(clean):
             denoised = self.denoiser(clean + sigma * torch.randn_like(clean))
-        return (denoised - clean).square().mean().sqrt()
+        loss: Tensor = (denoised - clean).square().mean().sqrt()
+        return loss

@@ -17,7 +17,10 @@ from lidar_sr_ros.networks.paper import UNIT
 
 
 def _resized(x: Tensor, rows: int) -> Tensor:
-    """(B, C, R, W) to so many rows. Row 0 stays in place, and the last one repeats."""
+    """Resize (B, C, R, W) linearly to so many rows.
+
+    Row 0 stays in place, and the last one repeats.
+    """
     known = torch.arange(x.shape[2], device=x.device, dtype=torch.float32)
     at = torch.arange(rows, device=x.device, dtype=torch.float32)[:, None]
     at = torch.minimum(at * (known[-1] + 1) / (at[-1] + 1), known[-1])
@@ -30,7 +33,7 @@ def _cut(x: Tensor, like: Tensor) -> Tensor:
 
 
 def _even(x: Tensor) -> Tensor:
-    """One more row and column, so that halving rounds up."""
+    """Add one row and one column, so that halving rounds up."""
     return pad(x, (0, 1, 0, 1), "replicate")
 
 
@@ -39,7 +42,7 @@ def _conv(inputs: int, outputs: int, size: int = 3, *, bias: bool = True) -> nn.
 
 
 class Rival(Network):
-    """From a range image in units of 100 m to a taller one, trained with L1."""
+    """A network from a range image in units of 100 m to a taller one, trained with L1."""
 
     dropout = 0.0
     crop = (4, 32)
@@ -47,7 +50,10 @@ class Rival(Network):
 
     @abstractmethod
     def restore(self, y: Tensor, linear: Tensor, rows: Tensor, keep: Tensor | None) -> Tensor:
-        """(B, 1, N, W), from `y` (B, 1, H, W) and its interpolation. `rows` is 1 where measured."""
+        """Return the dense image (B, 1, N, W), from `y` (B, 1, H, W) and its `linear` interpolation.
+
+        `rows` is 1 for a measured row.
+        """
 
     def share(self, inputs: Tensors) -> Tensors:
         ranges, altitude = inputs["measured"], inputs["altitude"]
@@ -71,7 +77,8 @@ class Rival(Network):
 
 class _Residual(nn.Sequential):
     def forward(self, x: Tensor) -> Tensor:
-        return x + super().forward(x)  # type: ignore[no-untyped-call]
+        result: Tensor = x + super().forward(x)  # type: ignore[no-untyped-call]
+        return result
 
 
 class SrResNet(Rival):
@@ -91,7 +98,10 @@ class SrResNet(Rival):
         self.high = nn.Sequential(_conv(64, 64), nn.PReLU(), _conv(64, 1, 9))
 
     def restore(self, y: Tensor, linear: Tensor, rows: Tensor, keep: Tensor | None) -> Tensor:
-        return linear + 0.1 * self.high(self._in_float(self.low(y), linear.shape[2])).float()
+        dense: Tensor = (
+            linear + 0.1 * self.high(self._in_float(self.low(y), linear.shape[2])).float()
+        )
+        return dense
 
 
 class UNet(Rival):
@@ -137,11 +147,12 @@ class UNet(Rival):
             skip = skips.pop()
             x = _cut(up(dropped(x, site)), skip)
             x = join(torch.cat([x, skip.expand_as(x)], 1))
-        return linear + 0.1 * self.out(x).float()
+        dense: Tensor = linear + 0.1 * self.out(x).float()
+        return dense
 
 
 class SmallUNet(UNet):
-    """The same at an eighth of the width, which a CPU can train."""
+    """The U-Net at an eighth of its width, which a CPU can train."""
 
     width = 8
     crop = (6, 64)
@@ -203,7 +214,8 @@ class UsrNet(Rival):
         x = self.body(skips[-1])
         for up in self.up:
             x = _cut(up(x + skips.pop()), skips[-1])
-        return z + 0.1 * self.tail(x + skips.pop()).float()
+        denoised: Tensor = z + 0.1 * self.tail(x + skips.pop()).float()
+        return denoised
 
     def restore(self, y: Tensor, linear: Tensor, rows: Tensor, keep: Tensor | None) -> Tensor:
         x = linear

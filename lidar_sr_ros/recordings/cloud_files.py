@@ -24,7 +24,7 @@ _NUSCENES = np.dtype([(name, "<f4") for name in ("x", "y", "z", "intensity", "ri
 
 
 def _pcd_header(head: bytes) -> tuple[MetaData, int]:
-    """The header, without the zero-count padding that PCL writes and pypcd4 refuses; and its length."""
+    """Return a PCD header and its length, without the zero-count padding that pypcd4 refuses."""
     keys, size = {"count": list[str]()}, 0
     for line in head.splitlines(keepends=True):
         key, *values = line.decode("utf-8-sig", "replace").split() or ["#"]
@@ -92,7 +92,7 @@ def _read_ply(path: Path) -> np.ndarray:
 
 
 def _read_bin(path: Path) -> np.ndarray:
-    """KITTI's four floats a point, or nuScenes' five, of which the last is a whole ring number."""
+    """Read KITTI's four floats a point, or nuScenes' five, of which the last is a whole ring number."""
     size = path.stat().st_size
     codec.check_size(size // _NUSCENES.itemsize + bool(size), _NUSCENES.itemsize)
     if not size % _NUSCENES.itemsize:
@@ -107,7 +107,7 @@ def _read_bin(path: Path) -> np.ndarray:
 
 
 def read(path: Path) -> np.ndarray:
-    """A file's points, as 2-D records."""
+    """Read a file's points as 2-D records."""
     readers: dict[str, Callable[[Path], np.ndarray]] = {
         ".pcd": _read_pcd,
         ".bin": _read_bin,
@@ -120,7 +120,7 @@ def read(path: Path) -> np.ndarray:
 
 
 def in_folder(folder: Path) -> list[Path]:
-    """A folder's cloud files, with 9 before 10."""
+    """List a folder's cloud files in natural order, with 9 before 10."""
     found = (
         p
         for p in folder.iterdir()
@@ -129,8 +129,8 @@ def in_folder(folder: Path) -> list[Path]:
     return natsorted(found, key=lambda path: path.name)
 
 
-def sweeps(paths: list[Path]) -> Iterator[RecordedScan]:
-    """The files as a sequence of scans."""
+def as_scans(paths: list[Path]) -> Iterator[RecordedScan]:
+    """Yield the files as a sequence of scans."""
 
     def stamped(path: Path, time_ns: int) -> Stamped:
         return Stamped(read(path), time_ns, "lidar")

@@ -34,12 +34,15 @@ class Destination(Protocol):
     def copy(self, event: Message | str) -> None:
         """Keep a message or metadata of the source, if this format can."""
 
-    def write(self, sweep: RecordedScan, scan: Stamped, clouds: dict[str, Cloud]) -> None:
+    def write(self, recorded: RecordedScan, scan: Stamped, clouds: dict[str, Cloud]) -> None:
         """Add one scan's outputs, by topic."""
 
 
 class _Bag:
-    """A source that is no bag gets topics for its scans and metadata, so that the node can replay it."""
+    """Writes a bag.
+
+    A source that is no bag gets topics for its scans and metadata, so that the node can replay it.
+    """
 
     def __init__(self, writer: BagWriter, topics: dict[str, Topic], *, from_bag: bool) -> None:
         self._writer, self._topics, self._from_bag, self._metadata = writer, topics, from_bag, ""
@@ -50,36 +53,43 @@ class _Bag:
         elif not self._from_bag:
             self._metadata = event
 
-    def write(self, sweep: RecordedScan, scan: Stamped, clouds: dict[str, Cloud]) -> None:
+    def write(self, recorded: RecordedScan, scan: Stamped, clouds: dict[str, Cloud]) -> None:
         if self._metadata:
-            self._writer.write(Message(_METADATA, sweep.time_ns, write_text(self._metadata)))
+            self._writer.write(Message(_METADATA, recorded.time_ns, write_text(self._metadata)))
             self._metadata = ""
         if not self._from_bag:
             source = Stamped(as_records(scan.points), scan.stamp_ns, scan.frame_id)
-            self._writer.write(Message(_INPUT, sweep.time_ns, write_cloud(source)))
+            self._writer.write(Message(_INPUT, recorded.time_ns, write_cloud(source)))
         for name, cloud in clouds.items():
             stamped = Stamped(
                 cloud.points, scan.stamp_ns + cloud.shift_ns, cloud.frame_id or scan.frame_id
             )
             self._writer.write(
                 Message(
-                    self._topics[name], sweep.time_ns, write_cloud(stamped, is_dense=cloud.is_dense)
+                    self._topics[name],
+                    recorded.time_ns,
+                    write_cloud(stamped, is_dense=cloud.is_dense),
                 )
             )
 
 
 class _Files:
-    """The first output's files lie in the folder, and each other's in a folder named for its topic."""
+    """Writes cloud files.
+
+    The first output's lie in the folder, and each other's in a folder named for its topic.
+    """
 
     def __init__(self, path: Path, kind: str, *, single: bool) -> None:
         self._path, self._kind, self._single = path, kind, single
 
     def copy(self, event: Message | str) -> None:
-        """Cloud files hold points alone."""
+        """Keep nothing, since cloud files hold points alone."""
 
-    def write(self, sweep: RecordedScan, scan: Stamped, clouds: dict[str, Cloud]) -> None:
+    def write(self, recorded: RecordedScan, scan: Stamped, clouds: dict[str, Cloud]) -> None:
         for index, (topic, cloud) in enumerate(clouds.items()):
-            path = self._path / (topic.strip("~/") if index else "") / f"{sweep.name}.{self._kind}"
+            path = (
+                self._path / (topic.strip("~/") if index else "") / f"{recorded.name}.{self._kind}"
+            )
             path = self._path if self._single else path
             if path.exists():
                 raise RecordingError(
@@ -91,7 +101,7 @@ class _Files:
 
 
 def _is_one_result(target: Path, kind: str) -> bool:
-    """Whether it is what a conversion to this format writes: one bag, or cloud files of one kind."""
+    """Return whether the target is what such a conversion writes: one bag, or cloud files of one kind."""
     if not target.is_dir():
         return target.suffix.lower()[1:] in FORMATS
     if (target / "metadata.yaml").is_file():
@@ -133,7 +143,7 @@ def _writing(target: Path) -> Iterator[Path]:
 def open_destination(
     target: Path, kind: str, source: Recording, topics: list[str]
 ) -> Iterator[Destination]:
-    """The format is that of the target's suffix, else `kind`, else the source's."""
+    """Open the target for writing, in the format of its suffix, or else `kind`, or else the source's."""
     suffix = target.suffix.lower()[1:]
     if suffix == "bag":
         raise RecordingError(

@@ -69,18 +69,18 @@ class Recording:
 
     format: str  # mcap, db3, pcd, bin or npy: what it is best written as
     events: Iterator[Event]
-    sweeps: int | None = None
+    scan_count: int | None = None
     topics: list[Topic] = field(default_factory=list)  # empty unless it is a bag
     notes: Mapping[str, str] = field(default_factory=dict)  # a bag's custom_data
     stamped: bool = True  # cloud files have no stamps of their own
     static_transforms: Iterable[Message] = ()  # they are among the events too, but perhaps late
 
     def scans(self) -> Iterator[RecordedScan]:
-        """The sweeps among the events, which this uses up."""
+        """Yield the scans among the events, which this uses up."""
         return (event for event in self.events if isinstance(event, RecordedScan))
 
     def odometry(self, name: str) -> Topic:
-        """The topic of that name."""
+        """Return the odometry topic of that name, or raise an error that lists the others."""
         known = {each.name.lstrip("/"): each for each in self.topics if each.msgtype == ODOMETRY}
         if not (topic := known.get(name.lstrip("/"))) or not topic.count:
             others = ", ".join(each.name for each in known.values() if each.count) or "none"
@@ -91,12 +91,12 @@ class Recording:
 
 
 def is_static(topic: Topic) -> bool:
-    """Whether a topic of transforms is /tf_static, in any namespace."""
+    """Return whether a topic of transforms is /tf_static, in any namespace."""
     return topic.name.endswith("tf_static")
 
 
 def read_cloud(data: bytes | memoryview) -> Stamped:
-    """From a PointCloud2 in CDR."""
+    """Decode a PointCloud2 from CDR."""
     try:
         message: Any = TYPES.deserialize_cdr(data, CLOUD)
     except Exception as error:  # rosbags lets struct, codec and assertion errors through
@@ -106,7 +106,7 @@ def read_cloud(data: bytes | memoryview) -> Stamped:
 
 @contextmanager
 def reading(path: Path, kind: type[LidarSrError] = RecordingError) -> Iterator[None]:
-    """Give a library's failure on a damaged file its name."""
+    """Turn a library's failure on a damaged file into an error that names the file."""
     try:
         yield
     except (LidarSrError, ModuleNotFoundError):

@@ -16,7 +16,10 @@ _VECTOR, _QUATERNION = (TYPES.types[f"geometry_msgs/msg/{n}"] for n in ("Vector3
 
 
 class ImuDecoder:
-    """For one sensor. With `frames`, its transforms go out before its first sample."""
+    """Decodes one sensor's IMU packets.
+
+    With `frames`, its transforms go out before its first sample.
+    """
 
     def __init__(self, metadata: str, topic: str = "/ouster/imu", *, frames: bool = True) -> None:
         self._info, self._topic, self._frames = core.SensorInfo(metadata), Topic(topic, IMU), frames
@@ -40,13 +43,13 @@ class ImuDecoder:
         return TYPES.serialize_cdr(TYPES.types[TF](links), TF)
 
     def frames(self, time_ns: int, stamp_ns: int = 0) -> Iterator[Message]:
-        """/tf_static, the first time."""
+        """Yield the sensor's /tf_static, on the first call only."""
         if self._frames:
             self._frames = False
             yield Message(Topic("/tf_static", TF, qos=LATCH), time_ns, self._transforms(stamp_ns))
 
     def add(self, data: Any, time_ns: int) -> Iterator[Message]:
-        """A packet's samples, in m/s² and rad/s, stamped by the sensor's clock as its scans are."""
+        """Yield a packet's samples in m/s² and rad/s, stamped by the sensor's clock as its scans are."""
         packet = core.ImuPacket(self._format)
         if len(data) - len(packet.buf) not in (0, 1):  # older ROS drivers append a byte
             return

@@ -61,7 +61,7 @@ class Batcher:
             yield from self.flush()
 
     def flush(self) -> Iterator[RecordedScan]:
-        """The scan so far, if it has any column."""
+        """Yield the scan so far, if it has any column."""
         frame, self._frame = self._frame, core.LidarFrame(self.info)
         if (frame.status & 1).any():
             yield RecordedScan(f"{self._count:06d}", self._time_ns, partial(self._points, frame))
@@ -92,7 +92,7 @@ class Batcher:
 
 
 def _check_whole(path: Path) -> None:
-    """ouster-sdk takes a pcap's broken last record for its end."""
+    """Refuse a pcap whose last record is cut off, which ouster-sdk would take for its end."""
     size = path.stat().st_size
     with path.open("rb") as file:
         magic, position = file.read(4), 24
@@ -108,7 +108,7 @@ def _check_whole(path: Path) -> None:
 
 
 def read_pcap(path: Path, metadata: str) -> Iterator[Event]:
-    """The metadata, then the frames, the scans and the IMU's samples."""
+    """Yield a pcap's metadata, and then its frames, its scans and the IMU's samples."""
     batcher, imu, packets = Batcher(metadata), ImuDecoder(metadata), 0
     yield metadata
     with reading(path):

@@ -13,7 +13,7 @@ from lidar_sr_ros.recordings.events import reading
 
 @dataclass(frozen=True)
 class RangeImage:
-    """Destaggered, top beam first. Column 0 looks backwards, and columns run clockwise."""
+    """A destaggered scan, top beam first. Column 0 looks backwards, and columns run clockwise."""
 
     range: np.ndarray  # (beams, columns) metres, 0 for no return
     altitude: np.ndarray  # (beams,) radians
@@ -21,7 +21,7 @@ class RangeImage:
     intensity: np.ndarray
 
     def points(self, every: int = 1) -> np.ndarray:
-        """Every so-many columns, as (beams, columns, 4): x, y, z and intensity."""
+        """Return every so-many columns as (beams, columns, 4), with x, y, z and intensity."""
         ranges = np.where(self.range > 0, self.range, np.nan)[:, ::every]
         azimuth = np.pi * (1 - (2 * np.arange(ranges.shape[1]) + 1) / ranges.shape[1])
         level = ranges * np.cos(self.altitude)[:, None]
@@ -31,7 +31,7 @@ class RangeImage:
 
 
 def read(path: Path) -> RangeImage:
-    """`range_mm` and `altitude_deg`, and perhaps `beam_z_m` and `intensity`."""
+    """Read an .npz file with `range_mm` and `altitude_deg`, and perhaps `beam_z_m` and `intensity`."""
     with reading(path, CloudError):
         with ZipFile(path) as archive:
             if sum(each.file_size for each in archive.infolist()) > 16 * MAX_POINTS:
@@ -57,6 +57,9 @@ def read(path: Path) -> RangeImage:
 
 
 def read_points(path: Path) -> np.ndarray:
-    """As a cloud. One of 2048 columns or more is thinned to about 1024, so that all compare alike."""
+    """Read a range image as a cloud.
+
+    One of 2048 columns or more is thinned to about 1024, so that all compare alike.
+    """
     image = read(path)
     return image.points(max(image.range.shape[1] // 1024, 1))

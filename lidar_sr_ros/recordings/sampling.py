@@ -23,13 +23,13 @@ log = logging.getLogger(__name__)
 
 
 def spread(indices: range, most: int) -> list[int]:
-    """At most so many of them, evenly spread; 0 takes all."""
+    """Pick at most so many of the indices, evenly spread. 0 takes all."""
     count = min(most or len(indices), len(indices))
     return [indices[each * len(indices) // count] for each in range(count)]
 
 
 @dataclass(frozen=True)
-class Taken:
+class SampledScan:
     """One projected scan."""
 
     index: int
@@ -53,27 +53,27 @@ class Source:
     def _open(self) -> AbstractContextManager[Recording]:
         if self.files:
             return nullcontext(
-                Recording("npy", cloud_files.sweeps(list(self.files)), len(self.files))
+                Recording("npy", cloud_files.as_scans(list(self.files)), len(self.files))
             )
         return open_recording(self.path, self.topic, "", self.metadata, copy=False)
 
     @cached_property
     def total(self) -> int:
-        """How many scans it holds."""
+        """The number of scans in the recording."""
         with self._open() as recording:
-            return recording.sweeps or sum(1 for _ in recording.scans())
+            return recording.scan_count or sum(1 for _ in recording.scans())
 
     @cached_property
     def beams(self) -> int:
-        """Of the first good scan; 0 if there is none."""
+        """The number of beams in the first good scan, or 0 if there is none."""
         with self._open() as recording:
-            for sweep in recording.scans():
+            for recorded in recording.scans():
                 with suppress(CloudError):
-                    return len(Projector(quiet=True)(as_records(sweep.read().points)).range)
+                    return len(Projector(quiet=True)(as_records(recorded.read().points)).range)
         return 0
 
     def static_transforms(self) -> list[Any]:
-        """The tf2_msgs/TFMessages of a bag's /tf_static."""
+        """Return the tf2_msgs/TFMessages of a bag's /tf_static."""
         with self._open() as recording, reading(self.path):
             return [TYPES.deserialize_cdr(each.data, TF) for each in recording.static_transforms]
 
@@ -83,22 +83,22 @@ class Source:
             self.skipped.append(text)
             log.warning("skipped %s", text)
 
-    def take(self, chosen: Collection[int], *, upright: bool = False) -> Iterator[Taken]:
-        """The good scans among those with these indices."""
+    def take(self, chosen: Collection[int], *, upright: bool = False) -> Iterator[SampledScan]:
+        """Yield the good scans among those with these indices."""
         projector, wanted = Projector(quiet=True, upright=upright), set(chosen)
         with self._open() as recording:
-            sweeps = (each for each in enumerate(recording.scans()) if each[0] in wanted)
-            for index, sweep in tqdm(sweeps, self.path.name, len(wanted), unit="scan"):
-                name = f"{self.path.name}, scan {sweep.name}"
+            wanted_scans = (each for each in enumerate(recording.scans()) if each[0] in wanted)
+            for index, recorded in tqdm(wanted_scans, self.path.name, len(wanted), unit="scan"):
+                name = f"{self.path.name}, scan {recorded.name}"
                 try:
-                    cloud = sweep.read()
+                    cloud = recorded.read()
                     scan = projector(as_records(cloud.points))
                 except CloudError as error:
                     self.skip(name, error)
                 else:
-                    yield Taken(
+                    yield SampledScan(
                         index,
-                        sweep.name,
+                        recorded.name,
                         name,
                         cloud.stamp_ns or (index + 1) * PERIOD_NS,
                         scan,

@@ -35,6 +35,7 @@ _PACKET_START = 8  # a PacketMsg is CDR's header, a length, and the packet
 
 
 def _pick(bag: Bag, name: str) -> Topic:
+    """Return the topic of the scans: the one named, or else the only one with clouds or packets."""
     filled = [topic for topic in bag.topics if topic.count]
     clouds = [topic for topic in filled if topic.msgtype == CLOUD]
     packets = [
@@ -87,7 +88,7 @@ def _batcher(bag: Bag, metadata: str) -> Any:
 
 
 def _imu_decoder(bag: Bag, scans: Topic, metadata: str) -> tuple[Topic | None, Any]:
-    """The IMU's packets beside the lidar's, and their decoder, unless the bag has them decoded."""
+    """Return the topic of the IMU's packets, unless the bag has them decoded, and their decoder."""
     from lidar_sr_ros.recordings.ouster_imu import ImuDecoder
 
     topics, sensor = {each.name: each for each in bag.topics}, scans.name.rpartition("/")[0]
@@ -130,7 +131,7 @@ def _bag_events(
 
 
 def _first_transforms(bag: Bag) -> Iterator[Message]:
-    """The static transforms, of which a recorder may get some after the first scans."""
+    """Yield the static transforms, of which a recorder may get some after the first scans."""
     static = [each for each in bag.topics if each.msgtype == TF and is_static(each) and each.count]
     if static:
         yield from islice(bag.messages(static), _MOST_STATIC)
@@ -167,7 +168,7 @@ def _files(path: Path) -> Recording:
         )
     return Recording(
         formats.pop().replace("npz", "npy").replace("ply", "pcd"),
-        cloud_files.sweeps(paths),
+        cloud_files.as_scans(paths),
         len(paths),
         stamped=False,
     )
@@ -182,7 +183,10 @@ def open_recording(
     *,
     copy: bool = True,
 ) -> Iterator[Recording]:
-    """With `copy`, a bag's events include the messages of all its topics."""
+    """Open a recording of any format.
+
+    With `copy`, a bag's events include the messages of all its topics.
+    """
     if not path.exists():
         raise RecordingError(f"{path} does not exist")
     path = path.parent if path.name == "metadata.yaml" else path

@@ -9,15 +9,15 @@ _REACH = 25.0  # metres
 _SLOPES = np.tan(np.radians(np.arange(-30, 31, 3)))  # of the sensor against the ground
 _BIN = 0.2  # metres of height
 _WIDTHS = (0.3, 0.2, 0.1, 0.06)  # metres within which a point counts as ground, in each iteration
-_LEAST_SHARE, _FEWEST_POINTS = 0.08, 40
+_LEAST_SHARE, _FEWEST_POINTS = 0.08, 40  # of the points near the sensor, that must lie on the plane
 _MOST_BELOW = 0.15  # points under the plane, for each on it; a roof or a table has more
 _LEAST_SPREAD = 0.5  # metres of standard deviation, in the narrowest direction
 
 
 def ground_of(scan: Scan) -> np.ndarray | None:
-    """The plane (a, b, c, d) in the cloud's frame, such that a x + b y + c z + d is the height over it.
+    """Find the ground's plane in the cloud's frame, or return None if the scan shows no clear one.
 
-    None if the scan shows no clear ground.
+    The plane is (a, b, c, d), such that a x + b y + c z + d is the height over it.
     """
     sample = np.s_[:: len(scan.range) // 32 + 1, :: max(scan.range.shape[1] // _COLUMNS, 1)]
     ranges = scan.range[sample]
@@ -42,4 +42,5 @@ def ground_of(scan: Scan) -> np.ndarray | None:
     if (above < -_BIN).sum() > _MOST_BELOW * near.sum() or spread < _LEAST_SPREAD**2:
         return None
     found = np.r_[-plane[:2], 1, -plane[2]] / np.hypot(np.hypot(*plane[:2]), 1)
-    return found @ np.linalg.inv(scan.viewpoint.pose) if scan.viewpoint else found
+    in_cloud: np.ndarray = found @ np.linalg.inv(scan.viewpoint.pose) if scan.viewpoint else found
+    return in_cloud

@@ -13,11 +13,12 @@ _TILT_SLACK, _HEADING_SLACK = np.radians(4), np.radians(25)
 _EVERY, _PLANES = 10, 15  # scans from one look at the ground to the next; and looks that are kept
 _SURE = 5  # looks; before so many, a slope could mislead, and twice the slack is allowed
 _STRETCH, _STRETCHES = 1.0, 15  # metres; reversing out of a bay is shorter than all together
-_BACKWARDS = np.radians(150)
+_BACKWARDS = np.radians(150)  # a heading that is farther off may be a vehicle in reverse
+_STRAIGHT = 0.9  # length of the stretches' mean direction, from which the travel has one heading
 
 
-class Survey:
-    """Follows one lidar. Everything is in the cloud's frame."""
+class MountCheck:
+    """Gathers what one lidar's scans say of its mount. Everything is in the cloud's frame."""
 
     def __init__(self) -> None:
         self._planes, self._headings = (
@@ -43,11 +44,11 @@ class Survey:
         if (length := np.linalg.norm(self._stretch)) > _STRETCH:
             self._headings.append(self._stretch / length)
             self._stretch, mean = np.zeros(3), np.mean(self._headings, 0)
-            steady = len(self._headings) == _STRETCHES and np.linalg.norm(mean) > 0.9
+            steady = len(self._headings) == _STRETCHES and np.linalg.norm(mean) > _STRAIGHT
             self._heading = mean if steady else None
 
-    def problem(self, mount: tuple[float, ...]) -> str:
-        """How the scans contradict a mount; nothing if they do not."""
+    def objections(self, mount: tuple[float, ...]) -> list[str]:
+        """List the ways in which the scans contradict a mount."""
         rotation, found = matrix_of(mount)[:3, :3], []
         if self.ground is not None:
             patience, (x, y, z, height) = 1 if len(self._planes) >= _SURE else 2, self.ground
@@ -69,6 +70,4 @@ class Survey:
                     f"the direction of travel gives yaw {yaw:.2f}"
                     + unless * bool(abs(off) > _BACKWARDS)
                 )
-        return (
-            "the mount looks wrong, which blinds a detector: " + "; ".join(found) if found else ""
-        )
+        return found

@@ -11,7 +11,7 @@ from lidar_sr_ros.cloud.codec import stamp_ns
 from lidar_sr_ros.cloud.grid import Scan
 from lidar_sr_ros.errors import PoseError
 from lidar_sr_ros.memory.scan_memory import Localized
-from lidar_sr_ros.rig.survey import HEIGHT_SLACK, Survey
+from lidar_sr_ros.rig.mount_check import HEIGHT_SLACK, MountCheck
 from lidar_sr_ros.rig.track import Track
 from lidar_sr_ros.rig.transforms import Transforms, matrix_of, mount_of, pose_of
 from lidar_sr_ros.settings import Settings
@@ -21,7 +21,7 @@ _BASES = ("base_footprint", "base_link")
 
 
 class Rig:
-    """No call waits for a transform."""
+    """Knows one lidar's mount and odometry. No call waits for a transform."""
 
     def __init__(self, settings: Settings) -> None:
         self._settings, self.transforms, self.track = settings, Transforms(), Track()
@@ -30,18 +30,24 @@ class Rig:
 
     def reset(self) -> None:
         """Forget what the scans have shown."""
-        self._survey, self._lift = Survey(), 0.0
-        self.problem = ""  # with the mount
+        self._mount_check, self._lift = MountCheck(), 0.0
+        self._objections = list[str]()
+
+    @property
+    def problem(self) -> str:
+        """How the scans contradict the mount, which is empty if they do not."""
+        found = "; ".join(self._objections)
+        return found and f"the mount looks wrong, which blinds a detector: {found}"
 
     def take_transforms(self, message: Any, *, static: bool) -> None:
-        """A tf2_msgs/TFMessage."""
+        """Take a tf2_msgs/TFMessage."""
         for each in message.transforms:
             pose = pose_of(each.transform.translation, each.transform.rotation)
             stamp = 0 if static else stamp_ns(each.header)
             self.transforms.add(each.header.frame_id, each.child_frame_id, pose, stamp)
 
     def take_odometry(self, message: Any) -> None:
-        """A nav_msgs/Odometry."""
+        """Take a nav_msgs/Odometry."""
         pose, self._child_frame = message.pose.pose, message.child_frame_id
         self.track.add(stamp_ns(message.header), pose_of(pose.position, pose.orientation))
 
@@ -53,7 +59,8 @@ class Rig:
                 f"tf does not join the odometry's child frame {self._child_frame!r} to the cloud's "
                 f"{frame_id!r}: publish that transform, or set odometry_mount"
             )
-        return pose @ mount
+        of_cloud: np.ndarray = pose @ mount
+        return of_cloud
 
     def _from_tf(self, frame_id: str, stamp: int) -> np.ndarray:
         if (pose := self.transforms.between(self._settings.odom_frame, frame_id, stamp)) is None:
@@ -61,7 +68,10 @@ class Rig:
         return pose
 
     def odometry(self, frame_id: str) -> Callable[[int], np.ndarray] | None:
-        """What gives the 4x4 pose of a cloud's frame at a stamp, or a `PoseError`; none without odometry."""
+        """Return a call that gives a frame's 4x4 pose at a stamp, or None without odometry.
+
+        The call raises a `PoseError` where it has no pose.
+        """
         if self._settings.odometry_topic:
             return partial(self._from_topic, frame_id)
         known = self.transforms.between(self._settings.odom_frame, frame_id) is not None
@@ -73,23 +83,25 @@ class Rig:
         return next((mount_of(pose) for pose in poses if pose is not None), ())
 
     def mount(self, frame_id: str, scan: Scan | None = None) -> tuple[float, ...]:
-        """For the outputs that need one; empty while it is unknown. A new scan is held against it."""
+        """Return the mount for the outputs that need one, which is empty while it is unknown.
+
+        A new `scan` is checked against it.
+        """
         if not self._settings.needs_mount:
             return self._settings.mount
         if scan:
-            self._survey.look(scan)
+            self._mount_check.look(scan)
         if not (mount := self._settings.mount):
             if not (mount := self._stated_mount(frame_id)):
                 return ()
             # base_link may lie at any height, so the ground in the scans has the last word on z.
-            ground = self._survey.ground
+            ground = self._mount_check.ground
             if ground is not None and abs(ground[3] - mount[2] - self._lift) > HEIGHT_SLACK / 2:
                 self._lift = float(ground[3] - mount[2])
             mount = (*mount[:2], mount[2] + self._lift, *mount[3:])
-        problem = self._survey.problem(mount)
-        if problem.count(";") + bool(problem) > self.problem.count(";") + bool(self.problem):
-            log.warning("%s", problem)
-        self.problem = problem
+        before, self._objections = self._objections, self._mount_check.objections(mount)
+        if len(self._objections) > len(before):
+            log.warning("%s", self.problem)
         return mount
 
     def note_travel(self, localized: Localized) -> None:
@@ -97,4 +109,4 @@ class Rig:
         if self._settings.needs_mount and localized.scans:
             sweep, last = localized.sweep, localized.view.map.keyframes[0]
             step = localized.placement.pose.twist[:3] * (sweep.time_ns - last.time_ns) / 1e9
-            self._survey.travel(sweep.viewpoint.pose[:3, :3] @ step)
+            self._mount_check.travel(sweep.viewpoint.pose[:3, :3] @ step)

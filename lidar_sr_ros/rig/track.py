@@ -15,7 +15,7 @@ _KEPT_NS, _MOST_POSES = 10 * 10**9, 20_000
 
 
 class Track:
-    """The pose at any recent time. It never waits, and threads may share it."""
+    """Gives a frame's pose at any recent time. It never waits, and threads may share it."""
 
     def __init__(self) -> None:
         self._stamps, self._poses = deque[int](), deque[np.ndarray]()
@@ -38,17 +38,17 @@ class Track:
                 self._poses.popleft()
 
     def newest(self) -> np.ndarray:
-        """The last pose that was taken."""
+        """Return the last pose that was taken."""
         with self._lock:
             return self._poses[-1]
 
     def newest_ns(self) -> int:
-        """The stamp of the last pose; 0 before any."""
+        """Return the stamp of the last pose, or 0 before any."""
         with self._lock:
             return self._stamps[-1] if self._stamps else 0
 
     def at(self, stamp_ns: int) -> np.ndarray:
-        """Interpolated, or extrapolated at a steady twist."""
+        """Return the pose at a stamp, interpolated or extrapolated at a steady twist."""
         with self._lock:
             stamps = self._stamps
             if len(stamps) < 2:
@@ -63,4 +63,5 @@ class Track:
             raise PoseError(f"the newest pose is more than {MOST_EXTRAPOLATED} s old")
         if span > MOST_EXTRAPOLATED + _BASELINE or -ahead > span + MOST_EXTRAPOLATED:
             raise PoseError("the odometry has no pose near the scan's time")
-        return end @ advance(twist_between(start, end, span), ahead)
+        pose: np.ndarray = end @ advance(twist_between(start, end, span), ahead)
+        return pose

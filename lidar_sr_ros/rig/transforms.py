@@ -10,24 +10,32 @@ from transforms3d.quaternions import quat2mat
 
 from lidar_sr_ros.rig.track import Track
 
-_MOST_FRAMES = 1000
+_MOST_FRAMES = 1000  # bounds the memory, where a node keeps inventing frames
+_UNIT_SLACK = 0.1  # by which a valid quaternion's length may differ from 1
 
 
 def pose_of(position: Any, rotation: Any) -> np.ndarray:
-    """The 4x4 pose of a message's vector and quaternion; not finite if they make no valid one."""
+    """Return the 4x4 pose of a message's vector and quaternion.
+
+    It is NaN if the quaternion is not valid.
+    """
     quaternion = np.array([rotation.w, rotation.x, rotation.y, rotation.z])
-    if not abs(np.linalg.norm(quaternion) - 1) < 0.1:
+    if not abs(np.linalg.norm(quaternion) - 1) < _UNIT_SLACK:
         return np.full((4, 4), np.nan)
-    return compose((position.x, position.y, position.z), quat2mat(quaternion), np.ones(3))
+    pose: np.ndarray = compose(
+        (position.x, position.y, position.z), quat2mat(quaternion), np.ones(3)
+    )
+    return pose
 
 
 def matrix_of(mount: tuple[float, ...]) -> np.ndarray:
-    """The 4x4 pose of x y z roll pitch yaw."""
-    return compose(mount[:3], euler2mat(*mount[3:]), np.ones(3))
+    """Return the 4x4 pose of x, y, z, roll, pitch and yaw."""
+    pose: np.ndarray = compose(mount[:3], euler2mat(*mount[3:]), np.ones(3))
+    return pose
 
 
 def mount_of(pose: np.ndarray) -> tuple[float, ...]:
-    """The inverse of `matrix_of`."""
+    """Return the x, y, z, roll, pitch and yaw of a 4x4 pose."""
     return tuple(map(float, (*pose[:3, 3], *mat2euler(pose[:3, :3]))))
 
 
@@ -49,7 +57,7 @@ class Transforms:
         self._links[child] = parent, link if isinstance(link, Track) and stamp_ns else pose
 
     def _ancestry(self, frame: str) -> Iterator[tuple[str, np.ndarray | Track | None]]:
-        """The frame and each above it, with its link to the next. A loop ends the line."""
+        """Yield a frame and each one above it, with its link to the next. A loop ends the line."""
         seen, frame = set[str](), frame.lstrip("/")
         while frame and frame not in seen:
             seen.add(frame)
@@ -58,9 +66,10 @@ class Transforms:
             frame = parent
 
     def between(self, target: str, source: str, stamp_ns: int = 0) -> np.ndarray | None:
-        """The source's pose in the target, at a stamp or else the newest. None if nothing joins them.
+        """Return the source's pose in the target, or None if nothing joins them.
 
-        A `PoseError` says that a moving link has no pose near that time.
+        Without a stamp, it is the newest pose. A `PoseError` says that a moving link has no pose
+        near the stamp.
         """
         lines = [dict(self._ancestry(frame)) for frame in (target, source)]
         if not (shared := lines[0].keys() & lines[1].keys()):

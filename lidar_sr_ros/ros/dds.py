@@ -17,7 +17,7 @@ SMALL_SHARED_MEMORY = (
 
 
 def config_file(name: str) -> Path:
-    """A file of config/, in a checkout or in the installation prefix that holds the package."""
+    """Find a file of config/, in a checkout or in the installation prefix that holds the package."""
     parents = Path(__file__).resolve().parents
     places = [parents[2] / "config", *(parent / "share/lidar_sr_ros/config" for parent in parents)]
     return next(
@@ -26,12 +26,15 @@ def config_file(name: str) -> Path:
 
 
 def has_shared_memory() -> bool:
-    """Whether the profile's segments fit."""
+    """Return whether /dev/shm has room for the profile's segments."""
     return Path("/dev/shm").is_dir() and shutil.disk_usage("/dev/shm").free > _SHARED_MEMORY_NEEDED
 
 
 def _is_confined(environ: Mapping[str, str]) -> bool:
-    """Whether ROS keeps to this machine. Humble has one variable for that, Kilted another, Jazzy both."""
+    """Return whether ROS keeps to this machine.
+
+    Humble has one variable for that, Kilted another, and Jazzy both.
+    """
     distribution = environ.get("ROS_DISTRO", "jazzy")
     old = environ.get("ROS_LOCALHOST_ONLY") == "1"
     new = environ.get("ROS_AUTOMATIC_DISCOVERY_RANGE") in ("LOCALHOST", "OFF")
@@ -39,7 +42,7 @@ def _is_confined(environ: Mapping[str, str]) -> bool:
 
 
 def _fast_dds_profile(environ: Mapping[str, str]) -> tuple[str, str]:
-    """The variable that this distribution reads, and the file for it.
+    """Return the variable from which this distribution reads a profile, and the file for it.
 
     Confined to localhost, ROS adds a UDP transport of its own, and ours would reach beyond it.
     """
@@ -48,7 +51,7 @@ def _fast_dds_profile(environ: Mapping[str, str]) -> tuple[str, str]:
 
 
 def _receiving_profile(environ: Mapping[str, str], folder: Path) -> str | None:
-    """A profile that takes input by UDP, unless the kernel's buffers are too small for that.
+    """Write a profile that takes input by UDP, unless the kernel's buffers are too small for that.
 
     A driver with default settings then sends past its own small shared-memory segment.
     """
@@ -66,7 +69,7 @@ def _receiving_profile(environ: Mapping[str, str], folder: Path) -> str | None:
 
 
 def environment(environ: Mapping[str, str], folder: Path | None = None) -> dict[str, str]:
-    """Variables to add, for each DDS that the user has not set up.
+    """Return the environment variables to add, for each DDS that the user has not set up.
 
     With a `folder` to write in, they are for the node, whose driver may have no set-up.
     """
@@ -83,7 +86,7 @@ def environment(environ: Mapping[str, str], folder: Path | None = None) -> dict[
 
 
 def remedy(environ: Mapping[str, str]) -> str:
-    """The one line to run when scans never arrive."""
+    """Tell the user the one line to run when scans never arrive."""
     small = not _BUFFER_LIMIT.exists() or int(_BUFFER_LIMIT.read_text()) < _SMALLEST_BUFFER
     if small or "cyclone" in environ.get("RMW_IMPLEMENTATION", ""):
         return (

@@ -10,7 +10,11 @@ import numpy as np
 OK, WARN, ERROR = 0, 1, 2
 _RECENT = 3.0  # seconds for which a passing problem is still reported
 _JITTER = 2.35  # the ratio of two gaps, where stamps are up to a fifth of a period early or late
-_WINDOW = 100  # scans
+_WINDOW = 100  # scans over which latency and the period are taken
+_EVEN_GAPS = 1.2  # the ratio of the longest gap to the shortest, below which a rate is steady
+_SAME_RATE = 0.7, 1.3  # a steady gap beyond these shares of the usual one is a new rate
+_ONE_PERIOD = 1.75  # times a short gap, below which a gap spans one period
+_LOST_FROM = 1.5  # periods in a gap, from which a scan is missing
 _COUNTS = (
     "received",
     "published",
@@ -35,7 +39,7 @@ class LossDetector:
         self._gaps: deque[int] = deque(maxlen=_WINDOW)
 
     def __call__(self, stamp_ns: int) -> int:
-        """Scans lost just before this one."""
+        """Return how many scans were lost just before the one with this stamp."""
         last, self._last = self._last, stamp_ns
         if last is None or not 0 < (gap := stamp_ns - last) < self._LONGEST_GAP_NS:
             self._gaps.clear()  # a start, a bag that loops, or a clock that jumps
@@ -43,23 +47,22 @@ class LossDetector:
         earlier = np.array(self._gaps)
         self._gaps.append(gap)
         latest = list(self._gaps)[-self._STEADY :]
-        if len(latest) == self._STEADY and max(latest) < 1.2 * min(latest):
-            if (
-                not 0.7 < gap / np.median(earlier) < 1.3
-            ):  # a steady rate is the sensor's, even a new one
+        if len(latest) == self._STEADY and max(latest) < _EVEN_GAPS * min(latest):
+            # A steady rate is the sensor's own, even a new one.
+            if not _SAME_RATE[0] < gap / np.median(earlier) < _SAME_RATE[1]:
                 self._gaps = deque(latest, _WINDOW)
             return 0
         if not len(earlier):
             return 0
         # Jitter does not add up, so the mean over whole periods is far more exact than any one gap.
         period = np.sort(earlier)[len(earlier) // 8]
-        period = np.mean(earlier[earlier < 1.75 * period])
+        period = np.mean(earlier[earlier < _ONE_PERIOD * period])
         for _ in range(3):
             period = earlier.sum() / np.round(earlier / period).clip(1).sum()
         if len(earlier) < 2 * self._STEADY and earlier.max() < _JITTER * earlier.min():
             period = earlier.mean()
         doubt = 1 / len(earlier) ** 1.25  # in periods
-        return max(round(gap / period) - 1, 0) if gap / period > 1.5 + doubt else 0
+        return max(round(gap / period) - 1, 0) if gap / period > _LOST_FROM + doubt else 0
 
 
 class _Done(NamedTuple):
@@ -100,13 +103,13 @@ class Health:
             self._done.append(_Done(time.monotonic(), latency, work, masked))
 
     def sustainable_rate(self) -> float:
-        """Scans a second that the latest work allows; 0 before any."""
+        """Return the scans a second that the latest work allows, or 0 before any."""
         with self._lock:
             work = [each.work for each in self._done][-10:]
         return len(work) / sum(work) if work else 0.0
 
     def status(self) -> tuple[int, str, dict[str, str]]:
-        """The worst level, every current problem, and the figures."""
+        """Return the worst level, every current problem, and the figures."""
         now, values = time.monotonic(), {"sustainable_rate_hz": f"{self.sustainable_rate():.2f}"}
         with self._lock:
             problems = sorted(

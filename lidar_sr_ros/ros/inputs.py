@@ -128,7 +128,7 @@ class Inputs:
             )
 
     def check(self) -> None:
-        """Once a second: follow the publishers, and say why nothing arrives."""
+        """Follow the publishers, and say why nothing arrives. The node calls this once a second."""
         offers = self._match()
         silent = time.monotonic() - self._heard
         ours = self._clouds.qos_profile
@@ -153,7 +153,7 @@ class Inputs:
             self._complaint = problem
 
     def close(self) -> None:
-        """Unsubscribe."""
+        """Unsubscribe from every input."""
         for subscription in (self._clouds, *self._others):
             self._node.destroy_subscription(subscription)
         self._health.clear("input")

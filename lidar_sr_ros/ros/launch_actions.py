@@ -24,7 +24,7 @@ def _on_exit(event: ProcessExited, context: LaunchContext) -> None:
 
 
 def namespace_of(context: LaunchContext, arguments: dict[str, str]) -> str:
-    """The node's namespace, under any that an including file has pushed."""
+    """Return the node's namespace, under any that an including file has pushed."""
     pushed = context.launch_configurations.get("ros_namespace", "")
     return launching.resolved(arguments.get("namespace", ""), pushed)
 
@@ -56,7 +56,7 @@ def _rviz(settings: NodeSettings, namespace: str, clock: list[Any], **common: An
 
 
 def upsampler(context: LaunchContext, arguments: dict[str, str]) -> list[Action]:
-    """For the arguments of upsample.launch.py."""
+    """Return the actions for the arguments of upsample.launch.py."""
     typed, namespace = launching.from_arguments(arguments), namespace_of(context, arguments)
     own = {each.name: typed.get(each.name, each.default) for each in launching.OWN}
     values: dict[str, Any] = {"use_sim_time": True} if own["bag"] else {}

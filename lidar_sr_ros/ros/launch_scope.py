@@ -22,7 +22,7 @@ from lidar_sr_ros.options import Option
 
 
 def _includes(variable: str) -> Iterator[tuple[Any, LaunchContext]]:
-    """The including actions that the stack's frames hold under that name, innermost first."""
+    """Yield the including actions that the stack's frames hold under that name, innermost first."""
     frame = inspect.currentframe()
     while frame := frame and frame.f_back:
         action, context = frame.f_locals.get(variable), frame.f_locals.get("context")
@@ -31,14 +31,17 @@ def _includes(variable: str) -> Iterator[tuple[Any, LaunchContext]]:
 
 
 def is_started_directly() -> bool:
-    """While a file's actions are made: whether no other file has included it."""
+    """Return whether no other file has included this one.
+
+    Call it while the file's actions are made.
+    """
     return len(list(_includes("entity"))) <= 1
 
 
 def described(
     options: Iterable[Option], actions: Callable[[LaunchContext, dict[str, str]], list[Action]]
 ) -> LaunchDescription:
-    """A file whose `actions` get the arguments that were passed to it, and leave none behind."""
+    """Describe a launch file whose `actions` get the arguments passed to it, and leave none behind."""
     # A file is read before its arguments enter the table.
     before = [dict(context.launch_configurations) for _, context in _includes("self")][:1]
 

@@ -39,21 +39,24 @@ def _parse(option: Option, text: str) -> Any:
 
 
 def from_arguments(arguments: Mapping[str, str]) -> dict[str, Any]:
-    """The launch arguments in their types. An empty one is not set."""
+    """Convert the launch arguments into their types. An empty one counts as not set."""
     for name in arguments.keys() - OPTIONS.keys():
         raise unknown(name, OPTIONS)
     return {name: _parse(OPTIONS[name], text) for name, text in arguments.items() if text}
 
 
 def resolved(name: str, base: str) -> str:
-    """A name of ROS, as seen from a namespace."""
+    """Resolve a ROS name against a namespace."""
     return "/" + "/".join(
         filter(None, (name if name.startswith("/") else f"{base}/{name}").split("/"))
     )
 
 
 def from_file(path: Path, node: str, typed: Mapping[str, Any]) -> tuple[dict[str, Any], list[str]]:
-    """A parameter file's values for the node of that full name, under the `typed` ones; and any warnings."""
+    """Return a parameter file's values for the node of that full name, and any warnings.
+
+    The `typed` values go before the file's.
+    """
     sections, (namespace, _, name) = parameter_files.read(path), node.rpartition("/")
     shared, own = parameter_files.for_node(sections, node)
     own = own or sections.get(name, {})  # a bare name stands for any namespace

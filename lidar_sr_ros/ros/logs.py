@@ -9,13 +9,17 @@ _QUIET = 5.0  # seconds before a warning may repeat
 
 
 class RosHandler(logging.Handler):
-    """Warnings and errors that differ only in their numbers count as repeats."""
+    """Logs through the node.
+
+    Warnings and errors that differ only in their numbers count as repeats.
+    """
 
     def __init__(self, logger: Any) -> None:
         super().__init__()
         self._logger, self._said = logger, dict[str, float]()
 
     def emit(self, record: logging.LogRecord) -> None:
+        """Pass a record on, unless it repeats a recent one."""
         text, now = record.getMessage(), time.monotonic()
         if record.levelno < logging.WARNING:
             self._logger.info(text)

@@ -18,7 +18,10 @@ if TYPE_CHECKING:
 
 
 def _start(folder: Path) -> "UpsampleNode":
-    """The node. ROS gets clean copies of the parameter files, whose faults it would not explain."""
+    """Start ROS, and make the node.
+
+    ROS gets clean copies of the parameter files, whose faults it would not explain.
+    """
     with startup.loading(0):
         startup.enter_environment()
         import rclpy

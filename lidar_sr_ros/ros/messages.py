@@ -11,7 +11,7 @@ from lidar_sr_ros.cloud.layouts import Cloud
 
 
 def cloud_message(cloud: Cloud, header: Header) -> PointCloud2:
-    """The cloud, under the input's header as its layout changes it."""
+    """Make the message of a cloud, under the input's header as the layout changes it."""
     message = PointCloud2(is_dense=cloud.is_dense, **codec.describe(cloud.points, PointField))
     message.header.frame_id = cloud.frame_id or header.frame_id
     message.header.stamp.sec, message.header.stamp.nanosec = divmod(
@@ -22,7 +22,7 @@ def cloud_message(cloud: Cloud, header: Header) -> PointCloud2:
 
 
 def range_image(points: np.ndarray, header: Header) -> Image:
-    """An organized cloud's distances, NaN for no return."""
+    """Make an image of an organized cloud's distances, with NaN for no return."""
     height, width = points.shape
     message = Image(header=header, height=height, width=width, encoding="32FC1", step=4 * width)
     message.data.frombytes(
@@ -32,7 +32,7 @@ def range_image(points: np.ndarray, header: Header) -> Image:
 
 
 def diagnostics(name: str, level: int, text: str, values: dict[str, str]) -> DiagnosticArray:
-    """One status, still to be stamped."""
+    """Make a message with one status, which is still to be stamped."""
     pairs = [KeyValue(key=key, value=value) for key, value in values.items()]
     status = DiagnosticStatus(
         level=bytes([level]), name=name, message=text, hardware_id="lidar_sr", values=pairs

@@ -30,7 +30,7 @@ _SHORT_WARM_UP = 1.5  # seconds; a longer one goes on while measured points pass
 
 
 def _change_state(change: Callable[[Any, Any], Any], request: Any, response: Any) -> Any:
-    """rclpy raises on a transition that the current state does not have, which would end the node."""
+    """Answer with a failure where the state lacks a transition, since rclpy's error would end the node."""
     try:
         return change(request, response)
     except RuntimeError:
@@ -85,7 +85,7 @@ class UpsampleNode(LifecycleNode):  # type: ignore[misc]
         return SUCCESS
 
     def on_activate(self, state: Any) -> TransitionCallbackReturn:
-        """Subscribe."""
+        """Subscribe, and let the outputs publish."""
         assert self._worker
         assert self._outputs
         try:
@@ -119,12 +119,12 @@ class UpsampleNode(LifecycleNode):  # type: ignore[misc]
         return SUCCESS
 
     def on_shutdown(self, state: Any) -> TransitionCallbackReturn:
-        """From any state."""
+        """Deactivate and clean up, from any state."""
         self.on_deactivate(state)
         return self.on_cleanup(state)
 
     def set_parameters_atomically(self, parameter_list: list[Any]) -> SetParametersResult:
-        """What the parameter services call. rclpy's own refusal of a misspelt key omits its name."""
+        """Set parameters for the services, and name a misspelt key, which rclpy's own refusal omits."""
         for each in parameter_list:
             if not self.has_parameter(each.name):
                 reason = str(unknown(each.name, self.get_parameters_by_prefix("")))

@@ -24,7 +24,11 @@ log = logging.getLogger(__name__)
 
 
 class Outputs:
-    """Reliable, which serves both kinds of subscriber; and shallow, so that a slow one loses old scans."""
+    """The publishers.
+
+    They are reliable, which serves both kinds of subscriber, and shallow, so that a slow one loses
+    old scans.
+    """
 
     def __init__(self, node: Node, settings: NodeSettings, health: Health) -> None:
         self._node, self._health, self._lock, self.active = node, health, threading.Lock(), False
@@ -71,7 +75,7 @@ class Outputs:
         self._send(topic, messages.cloud_message(cloud, header))
 
     def wants_image(self) -> bool:
-        """Whether anyone listens to the range image."""
+        """Return whether anyone listens to the range image."""
         with self._lock:
             return self.active and bool(
                 self._image_topic and self._publishers[self._image_topic].get_subscription_count()

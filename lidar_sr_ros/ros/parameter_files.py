@@ -31,7 +31,10 @@ def _flattened(tree: Mapping[Any, Any], prefix: str, flat: dict[str, Any]) -> di
 
 
 def _typed(name: str, value: Any) -> Any:
-    """A ROS list has one type; and to PyYAML, but not to ROS, `1e-3` is text."""
+    """Give a YAML value the type that ROS would.
+
+    A ROS list has one type, and `1e-3` is text to PyYAML but a number to ROS.
+    """
     option = NodeSettings.options().get(name)
     if isinstance(value, list):
         value = [_typed(name, each) for each in value]
@@ -46,7 +49,7 @@ def _typed(name: str, value: Any) -> Any:
 
 
 def read(path: Path) -> Sections:
-    """Every section of a file."""
+    """Read every section of a parameter file."""
     try:
         if path.stat().st_size > _MOST_BYTES:
             raise ValueError(f"it is larger than {_MOST_BYTES} bytes")
@@ -63,7 +66,7 @@ def read(path: Path) -> Sections:
 
 
 def write(path: Path, sections: Sections) -> None:
-    """As ROS reads it, which is without aliases and without empty values."""
+    """Write sections as ROS reads them, which is without aliases and without empty values."""
     tree = {"/no_such_node": {"ros__parameters": {"use_sim_time": False}}}  # nor may it be empty
     for nodes, values in sections.items():
         if kept := {name: value for name, value in values.items() if value not in (None, [])}:
@@ -81,7 +84,7 @@ def _matches(nodes: str, node: str) -> bool:
 
 
 def for_node(sections: Sections, node: str) -> tuple[dict[str, Any], dict[str, Any]]:
-    """For a node's full name: what it shares with other nodes, and what is written for it by name."""
+    """Return the parameters that a node shares with others, and those that are written for it by name."""
     shared: dict[str, Any] = {}
     own: dict[str, Any] = {}
     for nodes in sorted(sections, key=lambda each: "*" not in each):
@@ -91,7 +94,7 @@ def for_node(sections: Sections, node: str) -> tuple[dict[str, Any], dict[str, A
 
 
 def lookalikes(shared: Iterable[str]) -> list[str]:
-    """A warning for each shared key that is nearly one of the node's."""
+    """Return a warning for each shared key that is nearly one of the node's."""
     known = list(NodeSettings.options())
     return [
         f"the shared parameter {name} is ignored; did you mean {close[0]}?"

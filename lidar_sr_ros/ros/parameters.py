@@ -12,12 +12,15 @@ from lidar_sr_ros.ros.settings import NodeSettings
 
 
 def given(node: Node) -> set[str]:
-    """The names on the command line and in parameter files."""
+    """Return the names of the parameters on the command line and in parameter files."""
     return set(node._parameter_overrides)
 
 
 def declare(node: Node) -> None:
-    """Types are dynamic, so that 1 serves for 1.0; the settings check them."""
+    """Declare every setting.
+
+    Types are dynamic, so that 1 serves for 1.0, and the settings check them.
+    """
     for name, option in NodeSettings.options().items():
         about = ParameterDescriptor(
             description=option.help, additional_constraints=option.allowed(), dynamic_typing=True
@@ -26,9 +29,10 @@ def declare(node: Node) -> None:
 
 
 def refuse_unknown(node: Node, shared: Collection[str], *, qos: bool) -> None:
-    """ROS ignores a key that nothing declares. QoS keys are declared only with their topics.
+    """Refuse a key that nothing declares, which ROS would ignore.
 
-    The `shared` keys are written for all nodes, and may be another's.
+    QoS keys are declared only with their topics, so `qos` says which kind to check. The `shared`
+    keys are written for all nodes, and may be another's.
     """
     for name in sorted(given(node) - set(shared)):
         if not node.has_parameter(name) and qos == name.startswith(QOS_PREFIX):
@@ -36,13 +40,13 @@ def refuse_unknown(node: Node, shared: Collection[str], *, qos: bool) -> None:
 
 
 def shared_keys(node: Node, files: Iterable[Sections]) -> set[str]:
-    """The keys that the parameter files give this node only along with others."""
+    """Return the keys that the parameter files give this node only along with others."""
     found = [for_node(each, node.get_fully_qualified_name()) for each in files]
     return {key for shared, _ in found for key in shared} - {key for _, own in found for key in own}
 
 
 def read(node: Node, changes: Iterable[Any] = ()) -> NodeSettings:
-    """The settings, as they would be after `changes`."""
+    """Return the node's settings, as they would be after `changes`."""
     options = NodeSettings.options()
     values = {
         each.name: each.value

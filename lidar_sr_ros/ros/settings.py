@@ -10,13 +10,15 @@ from lidar_sr_ros.settings import Settings, check_topic
 
 @dataclass(frozen=True)
 class NodeSettings(Settings):
-    """Also the launch file's arguments."""
+    """The node's parameters, which are also the launch file's arguments."""
 
     output_topic: str = option("lidar_sr/points", "Topic of the dense cloud")
     input_topic: str = option("ouster/points", "Topic of the lidar's PointCloud2")
     metadata_topic: str = option("ouster/metadata", "Topic of Ouster's metadata, which is optional")
-    range_image_topic: str = option("", "If set, the dense range image goes there, as 32FC1 metres")
-    cloud_frame: str = option("os_lidar", "The input's frame, for RViz")
+    range_image_topic: str = option(
+        "", "Topic for the dense range image, in 32FC1 metres; empty publishes none"
+    )
+    cloud_frame: str = option("os_lidar", "Frame of the input, which RViz is opened in")
     autostart: bool = option(True, "Configure and activate without a lifecycle manager")
 
     def __post_init__(self) -> None:
@@ -27,7 +29,7 @@ class NodeSettings(Settings):
                 check_topic(name, getattr(self, name))
 
     def pipeline(self) -> Settings:
-        """The part that `Upsampler` takes."""
+        """Return the settings that `Upsampler` takes."""
         return Settings(**{name: getattr(self, name) for name in Settings.options()})
 
     @property

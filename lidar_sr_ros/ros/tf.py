@@ -20,7 +20,7 @@ _LATCHED = QoSProfile(depth=100, durability=DurabilityPolicy.TRANSIENT_LOCAL)
 
 
 def subscribe(node: Node, take: Callable[..., None]) -> list[Any]:
-    """Subscriptions that give each message to `take`, and say whether it is `static`."""
+    """Subscribe to tf. Each message goes to `take`, which is told whether it is `static`."""
     if not TFMessage:
         return []
     lossy = QoSProfile(depth=100, reliability=ReliabilityPolicy.BEST_EFFORT)

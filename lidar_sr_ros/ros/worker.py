@@ -114,7 +114,10 @@ class Worker:
             self._health.report("mount", WARN, problem)
 
     def _projected(self, points: np.ndarray, header: Header) -> Frame | None:
-        """None if the points fit no scan. They have then gone out as they are."""
+        """Project a cloud.
+
+        If it fits no lidar, publish its measured points as they are, and return None.
+        """
         try:
             return self.upsampler.project(points, header.frame_id)
         except GeometryError as error:
@@ -128,7 +131,7 @@ class Worker:
         return None
 
     def _possible(self, mount: tuple[float, ...]) -> list[Output]:
-        """The outputs, but for any that still waits for tf."""
+        """Return the outputs, without any that still waits for tf."""
         outputs = self.upsampler.settings.outputs
         possible = [each for each in outputs if mount or each.layout != "pv-rcnn"]
         if len(possible) < len(outputs):

@@ -30,7 +30,7 @@ _STYLE_SHARES = (0.3, 0.25, 0.17, 0.18, 0.1)
 
 @dataclass(frozen=True)
 class _Shape:
-    """In metres, with the rear at -length / 2."""
+    """A car's measures in metres, with its rear at -length / 2."""
 
     length: float
     half_width: float
@@ -45,7 +45,7 @@ def _mirrored(corners: list[tuple[float, float, float]]) -> np.ndarray:
 
 
 def _body(shape: _Shape, random: Generator) -> np.ndarray:
-    """Rounded at the corners, widest at the bumpers, and with a bonnet that falls to the nose."""
+    """Shape a body that is rounded at the corners, is widest at the bumpers, and falls to the nose."""
     end, half, waist = shape.length / 2, shape.half_width, shape.waist
     nose = waist * random.uniform(0.68, 0.85)
     corners = [(shape.cabin[3], 0.93 * half, waist), (shape.cabin[3], 0.4 * half, waist + 0.04)]
@@ -86,7 +86,7 @@ def _cabin(mesh: Mesh, shape: _Shape, body: Material, random: Generator) -> None
 
 
 def car(mesh: Mesh, random: Generator) -> None:
-    """A car or a van that faces along x, one way or the other."""
+    """Add a car or a van that faces along x, one way or the other."""
     style = _STYLES[random.choice(len(_STYLES), p=_STYLE_SHARES)]
     length, height, waist = style[:3] * random.uniform(0.9, 1.1) * random.uniform(0.96, 1.04, 3)
     cabin = (style[3:] + random.uniform(0, 0.02, 4) - 0.5) * length

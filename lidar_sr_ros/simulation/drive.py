@@ -24,7 +24,7 @@ class SimulatedScan:
     reflectivity: np.ndarray
 
     def points(self, every: int = 1) -> np.ndarray:
-        """Every so-many beams, as the organized cloud that an Ouster driver would publish."""
+        """Return every so-many beams as the organized cloud that an Ouster driver would publish."""
         distance = self.range[::every]
         xyz = self.lidar.directions()[::every] * np.where(distance > 0, distance, np.nan)[..., None]
         points = np.zeros(distance.shape, OUSTER_POINT)
@@ -56,7 +56,7 @@ class World:
         self.terrain, self._caster = scene.terrain, RayCaster(scene.mesh)
 
     def poses(self, lidar: Lidar, motion: Motion, seconds: np.ndarray) -> np.ndarray:
-        """Sensor to world at each of those times: (times, 4, 4)."""
+        """Return the sensor's pose in the world at each of those times, as (times, 4, 4)."""
         travelled = motion.start + motion.speed * seconds
         x = PATH_LENGTH - abs(travelled % (2 * PATH_LENGTH) - PATH_LENGTH)
         place, yaw = np.c_[x, 0.25 * np.sin(x / 5)], 0.05 * np.cos(x / 5) + motion.turn * seconds
@@ -69,13 +69,16 @@ class World:
         return poses
 
     def scan(self, lidar: Lidar, travelled: float) -> SimulatedScan:
-        """The scan of a sensor that stands `travelled` metres along the path."""
+        """Simulate the scan of a sensor that stands `travelled` metres along the path."""
         return self.sweep(lidar, Motion(travelled))
 
     def sweep(
         self, lidar: Lidar, motion: Motion, index: int = 0, traffic: Traffic | None = None
     ) -> SimulatedScan:
-        """The `index`-th turn of a moving sensor. Each column is cast from its own pose."""
+        """Simulate turn number `index` of a moving sensor.
+
+        Each column is cast from its own pose.
+        """
         seconds = (index + np.arange(lidar.columns) / lidar.columns) * PERIOD_NS / 1e9
         poses = self.poses(lidar, motion, seconds)
         moving = traffic.at(seconds.mean(), poses[0, :2, 3]) if traffic else []
@@ -83,6 +86,6 @@ class World:
         return SimulatedScan(lidar, poses[0], *scan(casters, lidar, poses, self._random))
 
     def drive(self, lidar: Lidar, count: int, speed: float = 5.0) -> Iterator[SimulatedScan]:
-        """`count` scans at 10 Hz, at `speed` metres a second, each cast from one pose."""
+        """Simulate `count` scans at 10 Hz and `speed` metres a second, each cast from one pose."""
         for index in range(count):
             yield self.scan(lidar, index * speed * PERIOD_NS / 1e9)

@@ -31,7 +31,7 @@ class Lidar:
     serial: int = 0  # seed of those errors
 
     def errors(self) -> np.ndarray:
-        """Each laser's error of azimuth, altitude, range and log sensitivity: (4, beams, 1)."""
+        """Return each laser's error of azimuth, altitude, range and log sensitivity, as (4, beams, 1)."""
         random, beams = np.random.default_rng(self.serial), len(self.altitude)
         # Destaggering by whole columns leaves a remainder, which repeats every four beams.
         stagger = np.resize(random.uniform(-0.5, 0.5, 4), beams) * 2 * np.pi / self.columns
@@ -39,7 +39,10 @@ class Lidar:
         return (self.flaws * np.vstack([stagger, others])[..., None]).astype(np.float32)
 
     def directions(self, *, flawed: bool = False) -> np.ndarray:
-        """Unit vectors (beams, columns, 3) in the sensor's frame: as specified, or as they are."""
+        """Return the rays' unit vectors (beams, columns, 3) in the sensor's frame.
+
+        With `flawed`, they have each laser's error of aim.
+        """
         azimuth = np.pi - 2 * np.pi * (np.arange(self.columns) + 0.5) / self.columns
         altitude = self.altitude[:, None]
         if flawed and self.flaws:
@@ -62,7 +65,7 @@ class RayCaster:
     def _cast(
         self, origins: np.ndarray, rays: np.ndarray, random: Generator, depth: int = _SEE_THROUGH
     ) -> tuple[np.ndarray, np.ndarray]:
-        """Distance to the face that stops each ray, and that face; -1 for none."""
+        """Return the distance to the face that stops each ray, and that face, which is -1 for none."""
         hits = self._scene.run(origins, rays, output=1)
         face = hits["primID"]
         distance = np.where(face >= 0, hits["tfar"], 0)
@@ -76,7 +79,10 @@ class RayCaster:
         return distance, face
 
     def hits(self, origins: np.ndarray, rays: np.ndarray, random: Generator) -> np.ndarray:
-        """(4, rays): distance (infinite for a miss), reflectivity, roughness, cosine of incidence."""
+        """Return each ray's distance, reflectivity, roughness and cosine of incidence, as (4, rays).
+
+        The distance of a miss is infinite.
+        """
         distance, face = self._cast(origins, rays, random)
         facing = np.abs(np.einsum("ij,ij->i", self._normals[face], rays)).clip(0.02)
         reflectivity, roughness, _, gloss = self._materials[face].T
@@ -85,9 +91,10 @@ class RayCaster:
 
 
 def _mixed(image: np.ndarray, share: float, random: Generator) -> np.ndarray:
-    """A footprint on two surfaces gives one echo between them if they are close.
+    """Add the mixed pixels of footprints that cover two surfaces.
 
-    If they are not, it gives the nearer, or two echoes that are both too weak.
+    Close surfaces give one echo between them. Others give the nearer echo, or two that are both too
+    weak.
     """
     draw, blend = random.random((2, *image.shape), np.float32)
     other = np.where(blend < 0.5, np.roll(image, 1, 1), np.roll(image, -1, 1))
@@ -100,7 +107,10 @@ def _mixed(image: np.ndarray, share: float, random: Generator) -> np.ndarray:
 def scan(
     casters: list[RayCaster], lidar: Lidar, poses: np.ndarray, random: Generator
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Range in metres (0 for no return) and reflectivity, from a 4x4 pose for each column."""
+    """Cast one turn from a 4x4 pose for each column, and return the ranges and the reflectivities.
+
+    A range is in metres, and 0 for no return.
+    """
     poses, shape = poses.astype(np.float32), (len(lidar.altitude), lidar.columns)
     turned = lidar.directions(flawed=True).swapaxes(0, 1) @ poses[:, :3, :3].swapaxes(1, 2)
     rays, origins = turned.swapaxes(0, 1).reshape(-1, 3), np.tile(poses[:, :3, 3], (shape[0], 1))

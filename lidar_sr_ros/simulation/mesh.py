@@ -20,14 +20,19 @@ class Material:
 
 
 def hull(corners: ArrayLike) -> np.ndarray:
+    """Return the triangles of the corners' convex hull."""
     points = np.asarray(corners, np.float32)
-    return points[ConvexHull(points).simplices]
+    triangles: np.ndarray = points[ConvexHull(points).simplices]
+    return triangles
 
 
 def _rings(heights: ArrayLike, radii: ArrayLike, sides: int) -> np.ndarray:
     turn = np.linspace(0, 2 * np.pi, sides, endpoint=False)
     rings = zip(np.asarray(heights), np.asarray(radii), strict=True)
-    return hull([(r * np.cos(a), r * np.sin(a), z) for z, r in rings for a in turn]) / 2
+    triangles: np.ndarray = (
+        hull([(r * np.cos(a), r * np.sin(a), z) for z, r in rings for a in turn]) / 2
+    )
+    return triangles
 
 
 _LATITUDES = np.linspace(-1.45, 1.45, 8)
@@ -82,7 +87,7 @@ class Mesh:
         self.add(CYLINDER, np.add(start, end) / 2, size, material, angles)
 
     def arrays(self) -> tuple[np.ndarray, np.ndarray]:
-        """Triangles (N, 3, 3), and the fields of each one's material (N, 4)."""
+        """Return the triangles (N, 3, 3), and the fields of each one's material (N, 4)."""
         counts = [len(part) // 3 for part in self._parts]
         materials = np.repeat(np.array(self._materials, np.float32), counts, axis=0)
         return np.concatenate(self._parts).reshape(-1, 3, 3), materials

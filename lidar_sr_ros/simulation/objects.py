@@ -18,17 +18,17 @@ WHEEL = (np.pi / 2, 0.0, 0.0)
 
 
 def paint(random: Generator) -> Material:
-    """A smooth surface, from nearly black to white."""
+    """Draw a smooth material, from nearly black to white."""
     return Material(float(np.exp(random.uniform(np.log(0.03), 0))))
 
 
 def glass(random: Generator) -> Material:
-    """A pane that rays mostly pass, or are lost on."""
+    """Draw the material of a pane that rays mostly pass, or are lost on."""
     return Material(random.choice([0.0005, 0.01, 0.05]), 0, random.choice([0, 0.7, 1, 1]))
 
 
 def truck(mesh: Mesh, random: Generator) -> None:
-    """A lorry, a tanker or a bus, along x."""
+    """Add a lorry, a tanker or a bus, along x."""
     length, height = random.uniform(5, 11), random.uniform(1.6, 2.8)
     if random.random() < 0.25:
         lying = (0.0, np.pi / 2, 0.0)
@@ -43,7 +43,7 @@ def truck(mesh: Mesh, random: Generator) -> None:
 
 
 def person(mesh: Mesh, random: Generator) -> None:
-    """Someone standing or in mid-stride."""
+    """Add someone who stands or is in mid-stride."""
     height, stride, coat = random.uniform(1.3, 1.95), random.uniform(0, 0.35), paint(random)
     girth = random.uniform(0.85, 1.3)
     mesh.add(BALL, (0, 0, height - 0.12), (0.21, 0.18, 0.26), Material(0.3))
@@ -67,11 +67,12 @@ def _foliage(
 def _in_ball(random: Generator, count: int) -> np.ndarray:
     points = random.normal(size=(count, 3))
     radii = random.random((count, 1)) ** 0.3
-    return points / np.linalg.norm(points, axis=1, keepdims=True) * radii
+    inside: np.ndarray = points / np.linalg.norm(points, axis=1, keepdims=True) * radii
+    return inside
 
 
 def tree(mesh: Mesh, random: Generator) -> None:
-    """A broad-leaved tree or a conifer, from bare to dense."""
+    """Add a broad-leaved tree or a conifer, from bare to dense."""
     trunk, radius = random.uniform(1, 5), random.uniform(1, 4.5)
     half_height = radius * random.uniform(0.7, 1.8)
     clumps = _in_ball(random, int(10 + 14 * radius))
@@ -88,7 +89,7 @@ def tree(mesh: Mesh, random: Generator) -> None:
 
 
 def bush(mesh: Mesh, random: Generator) -> None:
-    """A shrub or a stretch of hedge."""
+    """Add a shrub or a stretch of hedge."""
     size = random.uniform((0.4, 0.4, 0.4), (3, 1.3, 2))
     clumps = _in_ball(random, 60) * size
     clumps[:, 2] = np.abs(clumps[:, 2])
@@ -98,7 +99,7 @@ def bush(mesh: Mesh, random: Generator) -> None:
 
 
 def thicket(mesh: Mesh, random: Generator) -> None:
-    """A wall of shrubs and crowns, along x."""
+    """Add a wall of shrubs and crowns, along x."""
     size = random.uniform((4, 1, 2), (14, 2.5, 10))
     clumps = _in_ball(random, 250) * size
     clumps[:, 2] = np.abs(clumps[:, 2])
@@ -106,7 +107,7 @@ def thicket(mesh: Mesh, random: Generator) -> None:
 
 
 def pole(mesh: Mesh, random: Generator) -> None:
-    """A bollard, a sign or a street lamp."""
+    """Add a bollard, a sign or a street lamp."""
     height, metal = random.choice([1, 2.5, 3.5, 6, 9]) * random.uniform(0.8, 1.2), paint(random)
     mesh.rod((0, 0, -0.3), (0, 0, height), random.uniform(0.06, 0.3), metal)
     if height > 4.5:
@@ -117,7 +118,7 @@ def pole(mesh: Mesh, random: Generator) -> None:
 
 
 def fence(mesh: Mesh, random: Generator) -> None:
-    """A wall, a wire fence or railings, along x."""
+    """Add a wall, a wire fence or railings, along x."""
     length, height, material = random.uniform(4, 25), random.uniform(0.6, 2.6), paint(random)
     kind = random.integers(3)
     if kind < 2:
@@ -131,7 +132,7 @@ def fence(mesh: Mesh, random: Generator) -> None:
 
 
 def building(mesh: Mesh, random: Generator, length: float = 0.0) -> None:
-    """A house or a block. Its front lies along x, and its depth towards +y."""
+    """Add a house or a block. Its front lies along x, and its depth towards +y."""
     length, depth = length or random.uniform(6, 35), random.uniform(6, 18)
     floors, storey = int(random.choice([1, 1, 2, 2, 3, 4, 6, 9])), random.uniform(2.8, 4)
     height, wall = floors * storey, Material(random.uniform(0.1, 0.8), random.choice([0, 0, 0.02]))
@@ -156,7 +157,7 @@ def building(mesh: Mesh, random: Generator, length: float = 0.0) -> None:
 
 
 def clutter(mesh: Mesh, random: Generator) -> None:
-    """Crates, bins, rocks and machines: a few shapes in a heap."""
+    """Add a few shapes in a heap, which stand for crates, bins, rocks and machines."""
     scale = np.exp(random.uniform(-1, 0.8))
     for _ in range(random.integers(1, 5)):
         shape = (BOX, BOX, PILLOW, CYLINDER, BALL, CONE)[random.integers(6)]
@@ -167,7 +168,7 @@ def clutter(mesh: Mesh, random: Generator) -> None:
 
 
 def furniture(mesh: Mesh, random: Generator) -> None:
-    """A table, a chair or loaded shelves."""
+    """Add a table, a chair or loaded shelves."""
     length, depth = random.uniform(0.5, 3), random.uniform(0.4, 1.1)
     levels, material = int(random.choice([1, 1, 3, 5])), paint(random)
     heights = np.arange(1, levels + 1) * random.uniform(0.45, 0.85)

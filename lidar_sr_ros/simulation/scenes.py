@@ -25,7 +25,7 @@ class Terrain:
 
     @classmethod
     def random(cls, random: Generator, slope: float) -> "Terrain":
-        """Ground whose every wave is about as steep as `slope`."""
+        """Draw a ground whose every wave is about as steep as `slope`."""
         length = np.geomspace(4, 300, 12)
         heading = random.uniform(0, 2 * np.pi, 12)
         frequencies = (2 * np.pi / length * [np.cos(heading), np.sin(heading)]).T
@@ -33,8 +33,11 @@ class Terrain:
         return cls(frequencies, random.uniform(0, 2 * np.pi, 12), amplitudes)
 
     def height(self, xy: ArrayLike) -> np.ndarray:
-        """Height at points (..., 2)."""
-        return np.sin(np.asarray(xy) @ self.frequencies.T + self.phases) @ self.amplitudes
+        """Return the ground's height at points (..., 2)."""
+        heights: np.ndarray = (
+            np.sin(np.asarray(xy) @ self.frequencies.T + self.phases) @ self.amplitudes
+        )
+        return heights
 
 
 class Scene:
@@ -71,7 +74,7 @@ class Scene:
     def scatter(
         self, build: Builder, most: int, near: float, far: float, yaw: float | None = None
     ) -> None:
-        """Up to `most` things, `near` to `far` metres beside the path, more of them near."""
+        """Add up to `most` things, from `near` to `far` metres beside the path, and more of them near."""
         random, reach = self.random, min(15 + 1.5 * far, 90)
         for _ in range(random.integers(most + 1)):
             y = random.choice([-1, 1]) * near * (far / near) ** random.random()
@@ -80,7 +83,7 @@ class Scene:
             build(self.mesh, random)
 
     def horizon(self) -> None:
-        """Distant trees and buildings all round, the path's ends included."""
+        """Add distant trees and buildings all round, the path's ends included."""
         for _ in range(self.random.integers(50)):
             angle, distance = self.random.uniform((0, 55), (2 * np.pi, 110))
             self.stand(PATH_LENGTH / 2 + distance * np.cos(angle), distance * np.sin(angle), angle)

@@ -18,13 +18,13 @@ class Traffic:
         self._movers: list[tuple[Mesh, np.ndarray, np.ndarray]] = []
 
     def add(self, build: Builder, start: tuple[float, float], heading: float, speed: float) -> None:
-        """One more, at `start` at time 0."""
+        """Add a thing that is at `start` at time 0."""
         build(mesh := Mesh(), self._random)
         velocity = speed * np.array([np.cos(heading), np.sin(heading)])
         self._movers.append((mesh, np.array(start), velocity))
 
     def fill(self, vehicles: int, people: int) -> None:
-        """Vehicles mostly along the path, both ways, and people in every direction."""
+        """Add vehicles that mostly follow the path, both ways, and people who walk in every direction."""
         random = self._random
         for _ in range(vehicles):
             start = random.uniform(-25, PATH_LENGTH + 25), random.choice([0, 3, -3, 6, -6])
@@ -36,7 +36,10 @@ class Traffic:
             self.add(objects.person, start, random.uniform(0, 2 * np.pi), random.uniform(0.3, 3))
 
     def at(self, seconds: float, sensor: np.ndarray) -> list[RayCaster]:
-        """All of them at one time, but for any that would swallow the sensor; nothing if none is left."""
+        """Return the moving things at one time, without any that would swallow the sensor.
+
+        The list is empty if none is left.
+        """
         scene, filled = Mesh(), False
         for mesh, start, velocity in self._movers:
             place = start + velocity * seconds

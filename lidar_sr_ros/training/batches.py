@@ -39,7 +39,7 @@ class Batches:
             ]
 
     def __call__(self, step: int, count: int, width: int) -> dict[str, Tensor]:
-        """For `Network.training_loss`: `count` crops at x4, and fewer at larger scales."""
+        """Draw a training step's batch, with `count` crops at x4 and fewer at larger scales."""
         random = np.random.default_rng([self._recipe.seed, step])
         scale = int(random.choice(self.scales, p=self._weights / self._weights.sum()))
         simulated, real = self._pools[scale]

@@ -12,15 +12,18 @@ from lidar_sr_ros.inference.backend import padded
 from lidar_sr_ros.inference.masks import Prediction
 from lidar_sr_ros.networks import Network
 
-_KNOTS = 41
+_KNOTS = 41  # evenly spaced scores at which the calibration is stored
 _COMPARED = {"recovered": "{:.1%}", "ghosts": "{:.2%}", "phantoms": "{:.0f}", "iou": "{:.3f}"}
 _LEAST_GAIN = 0.002  # of recovered or iou, that counts as better
-_GHOST_SLACK = 1.05
+_GHOST_SLACK = 1.05  # times the starting model's ghosts, above which the result has more
 
 
 @torch.no_grad()
 def predictions(network: Network, tasks: list[Task], *, masked: bool = False) -> list[Prediction]:
-    """With no mask, or the confidence mask. Their scores are not yet calibrated."""
+    """Predict each task, with the confidence mask if `masked`.
+
+    The scores are not yet calibrated.
+    """
     network, found = network.for_inference(), []
     for task in tasks:
         feed, crop = padded(
@@ -35,7 +38,7 @@ def predictions(network: Network, tasks: list[Task], *, masked: bool = False) ->
 
 
 def calibration(predicted: list[Prediction], tasks: list[Task]) -> list[float]:
-    """The share of right points at evenly spaced scores, rising strictly."""
+    """Return the share of right points at evenly spaced scores, made to rise strictly."""
     scores = np.linspace(0, 1, _KNOTS)
     points, right = np.full(_KNOTS, 20.0), 20 * scores  # a score with few points stays as it is
     for prediction, task in zip(predicted, tasks, strict=True):
@@ -50,7 +53,7 @@ def calibration(predicted: list[Prediction], tasks: list[Task]) -> list[float]:
 
 
 def figures(predicted: list[Prediction], tasks: list[Task]) -> dict[str, float]:
-    """Means over the scans."""
+    """Score the predictions, and return the means over the scans."""
     rows = [
         Truth(task.truth, task.withheld).compare(task.cloud(each.masked())).figures()
         for each, task in zip(predicted, tasks, strict=True)
@@ -59,7 +62,7 @@ def figures(predicted: list[Prediction], tasks: list[Task]) -> dict[str, float]:
 
 
 def table(verdict: dict[str, Any]) -> str:
-    """Before and after, on the scans held out."""
+    """Format the figures before and after training, on the scans held out."""
     beams = " or ".join(map(str, verdict["beams"]))
     lines = [
         f"On {verdict['held_out']} held-out scans, from 16 beams to {beams}:",
@@ -73,7 +76,7 @@ def table(verdict: dict[str, Any]) -> str:
 
 
 def faults(verdict: dict[str, Any]) -> list[str]:
-    """Reasons to keep the starting model, judged with the first mask."""
+    """List the reasons to keep the starting model, judged with the first mask."""
     before, after = (next(iter(verdict[when].values())) for when in ("before", "after"))
     gains = [after[name] - before[name] for name in ("recovered", "iou")]
     found = []

@@ -17,7 +17,10 @@ FORMAT_VERSION = 3  # format 1 lacks fields, and their defaults stand in
 
 @dataclass
 class Checkpoint:
-    """Holds only tensors and plain values, so that loading one cannot run code."""
+    """A training run.
+
+    It holds only tensors and plain values, so that loading one cannot run code.
+    """
 
     recipe: Recipe
     weights: dict[str, torch.Tensor]
@@ -33,21 +36,21 @@ class Checkpoint:
     command: str = ""  # of a federated run, whose steps are rounds
 
     def made_by(self) -> str:
-        """The command that began the run."""
+        """Return the command that began the run."""
         return self.command or self.recipe.command()
 
     def progress(self) -> float:
-        """From 0 to 1."""
+        """Return how far the run has come, from 0 to 1."""
         if self.recipe.steps:
             return self.step / self.recipe.steps
         return min(self.seconds / (60 * self.recipe.minutes), 1)
 
     def network(self) -> Network:
-        """The network, with the weights so far."""
+        """Return the network with the weights so far."""
         return ARCHITECTURES[self.recipe.architecture].holding(self.weights)
 
     def _drop_unused_operators(self) -> None:
-        """Formats 1 and 2 gave every network an alpha and a beta, in Adam's second group."""
+        """Drop the alpha and beta that formats 1 and 2 gave every network, in Adam's second group."""
         self.weights = self.network().state_dict()
         if "alpha" not in self.weights and self.optimizer:
             del self.optimizer[0]["param_groups"][1:]

@@ -29,7 +29,7 @@ _SCANS_A_DRIVE, _DRIVES_A_SCENE = 22, 2
 _POSE_ERROR = np.array([0.01, 0.01, 0.007, 4e-4, 4e-4, 3e-4])
 
 
-class Driver:
+class DriveExamples:
     """Takes drives through `fast` and the memory, for a network of one architecture."""
 
     def __init__(self, architecture: str) -> None:
@@ -42,7 +42,10 @@ class Driver:
         every: int = 1,
         slip: Callable[[], np.ndarray] = lambda: np.eye(4),
     ) -> Iterator[DenseScan]:
-        """Every so-many of the stamped scans, if the map offers them anything. `slip` spoils a pose."""
+        """Yield every so-many of the stamped scans, if the map offers them anything.
+
+        `slip` spoils each pose.
+        """
         upsampler = self._upsampler
         upsampler.reset()
         for index, (stamp_ns, task) in enumerate(drive):
@@ -92,11 +95,11 @@ def _drive(world: World, indoors: bool, random: Generator) -> Iterator[tuple[int
 def simulate_for(
     architecture: str, count: int, seed: int, kinds: tuple[str, ...] = MIXED_KINDS
 ) -> Iterator[DenseScan]:
-    """So many scans for that network to learn from."""
+    """Simulate so many scans for a network of this architecture to learn from."""
     if architecture not in ON_DRIVES:
         yield from simulate(count, seed, kinds)
         return
-    random, driver, scene = np.random.default_rng(seed), Driver(architecture), 0
+    random, examples, scene = np.random.default_rng(seed), DriveExamples(architecture), 0
     while count:
         kind = kinds[scene % len(kinds)]
         world, scene = World(kind, [seed, scene]), scene + 1
@@ -106,7 +109,7 @@ def simulate_for(
             def slip(error: np.ndarray = error) -> np.ndarray:
                 return advance(random.standard_t(4, 6) * error, 1)
 
-            for scan in driver.examples(_drive(world, kind == "indoors", random), 2, slip):
+            for scan in examples.examples(_drive(world, kind == "indoors", random), 2, slip):
                 yield scan
                 if not (count := count - 1):
                     return

@@ -16,10 +16,12 @@ from lidar_sr_ros.training.optimizer import Optimizer
 
 _SAVE_EVERY = 30.0  # seconds
 _REPORT_EVERY = 100  # steps
-_CURVE_POINTS = 30
+_CURVE_POINTS = 30  # of the error over a run
+_WARM_UP, _FALL = 0.02, 0.6  # shares of a `decay` run in which the rate rises, and falls
+_DROP_AT = 0.5  # share of a `drop` run after which the rate is a tenth
 SCHEDULES: dict[str, Callable[[float], float]] = {
-    "decay": lambda progress: min(0.02 + progress / 0.02, 1, 0.005 + (1 - progress) / 0.6),
-    "drop": lambda progress: 1 if progress < 0.5 else 0.1,
+    "decay": lambda progress: min(0.02 + progress / _WARM_UP, 1, 0.005 + (1 - progress) / _FALL),
+    "drop": lambda progress: 1 if progress < _DROP_AT else 0.1,
     "constant": lambda progress: 1,
 }
 

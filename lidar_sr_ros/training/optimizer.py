@@ -9,7 +9,10 @@ from lidar_sr_ros.training.recipe import Recipe
 
 
 class Optimizer:
-    """Muon takes only matrices, so it steps flat views that share the kernels' memory."""
+    """Steps a network's weights.
+
+    Muon takes only matrices, so it gets flat views that share the kernels' memory.
+    """
 
     def __init__(self, network: Network, recipe: Recipe) -> None:
         muon = network.muon and not recipe.adam
@@ -48,10 +51,10 @@ class Optimizer:
             self._network.alpha.data.clamp_(0.05, 2)
 
     def state(self) -> list[dict[str, Any]]:
-        """For a checkpoint."""
+        """Return the state that a checkpoint keeps."""
         return [part.state_dict() for part in self._parts]
 
     def restore(self, state: list[dict[str, Any]]) -> None:
-        """From a checkpoint."""
+        """Take up the state from a checkpoint."""
         for part, saved in zip(self._parts, state, strict=False):
             part.load_state_dict(saved)

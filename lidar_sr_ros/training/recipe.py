@@ -62,17 +62,23 @@ class Recipe(Options):
     )
     real_share: float = option(0.25, "Share of crops taken from the real scans", bounds=(0, 1))
     scales: tuple[int, ...] = option(
-        (2, 4, 8, 16), "Output rows for each measured beam", choices=(2, 4, 8, 16)
+        (2, 4, 8, 16),
+        "Factors by which the model learns to multiply the beams",
+        choices=(2, 4, 8, 16),
     )
-    batch: int = option(0, "Crops a step at x4; 0 takes the network's own", bounds=(0, 1024))
-    columns: int = option(0, "Width of a crop; 0 takes the network's own", bounds=(0, 4096))
-    learning_rate: float = option(0.0, "Peak rate; 0 takes the network's own", bounds=(0, 1))
+    batch: int = option(
+        0, "Crops in one step at scale 4; 0 takes the network's own", bounds=(0, 1024)
+    )
+    columns: int = option(0, "Columns of a crop; 0 takes the network's own", bounds=(0, 4096))
+    learning_rate: float = option(
+        0.0, "Highest learning rate; 0 takes the network's own", bounds=(0, 1)
+    )
     schedule: str = option(
         "decay",
-        "`decay` warms up and falls to 0; `drop` falls to a tenth halfway",
+        "Course of the learning rate: `decay` rises and then falls to 0, `drop` falls to a tenth halfway",
         choices=("decay", "drop", "constant"),
     )
-    adam: bool = option(False, "Use Adam alone, also where the network prefers Muon")
+    adam: bool = option(False, "Use the Adam optimizer alone, also where the network prefers Muon")
     only_intensity: bool = option(False, "Learn only the intensity of `fast`, and keep its ranges")
     pretrain: float = option(
         0.03, "Share of a new `paper` run spent on Gaussian denoising", bounds=(0, 0.9)
@@ -93,7 +99,7 @@ class Recipe(Options):
 
     @classmethod
     def asked(cls, given: dict[str, Any]) -> "Recipe":
-        """The options given, over the defaults that a starting model implies."""
+        """Make the recipe of the options given, over the defaults that a starting model implies."""
         implied = {}
         if given.get("start"):
             implied = {"architecture": Model.load(given["start"]).card.architecture}
@@ -101,6 +107,6 @@ class Recipe(Options):
         return cls.from_mapping(implied | given)
 
     def command(self) -> str:
-        """The command line that asks for this recipe."""
+        """Return the command line that asks for this recipe."""
         implied = {"architecture": None} | (TUNING if self.start and self.data else {})
         return shlex.join(["lidar-sr", "train", *self.words(implied)])

@@ -13,7 +13,7 @@ from lidar_sr_ros.evaluation.withholding import Task, tasks_of
 from lidar_sr_ros.recordings import cloud_files, range_images
 from lidar_sr_ros.recordings.sampling import Source, spread
 from lidar_sr_ros.training.data import INPUT_BEAMS, DenseScan
-from lidar_sr_ros.training.drives import Driver
+from lidar_sr_ros.training.drives import DriveExamples
 from lidar_sr_ros.training.recipe import ON_DRIVES, Recipe
 
 SHORTEST_SPLIT = 10  # scans
@@ -31,7 +31,7 @@ class Recorded:
 
 
 def split(total: int, holdout: float) -> tuple[range, range]:
-    """The scans to learn from, and those to check on."""
+    """Return the indices of the scans to learn from, and of those to check on."""
     if total < SHORTEST_SPLIT or not holdout:
         return range(total), range(0)
     first = total - math.ceil(total * holdout)
@@ -44,7 +44,10 @@ def _images(path: Path) -> tuple[Path, ...]:
 
 
 def _sources(recipe: Recipe) -> Iterator[Source]:
-    """Each folder of range images in or below a named one counts, unless that is another recording."""
+    """Yield the recordings.
+
+    Each folder of range images in or below a named one counts, unless that is another recording.
+    """
     for path in (Path(name).expanduser() for name in recipe.data):
         own = path.is_dir() and (cloud_files.in_folder(path) or (path / "metadata.yaml").exists())
         below = [] if own and not _images(path) else path.rglob("*.npz")
@@ -57,26 +60,26 @@ def _load(source: Source, recipe: Recipe, share: float, into: Recorded) -> None:
     learn = set(spread(taught, math.ceil(recipe.most_scans * share)))
     check = set(spread(held or taught, math.ceil(_MOST_CHECKED * share)))
     scans, images = [], source.files
-    for taken in source.take(learn | check):
-        ranges, altitude = taken.scan.range, taken.scan.grid.rays.beams.altitude
+    for sampled in source.take(learn | check):
+        ranges, altitude = sampled.scan.range, sampled.scan.grid.rays.beams.altitude
         if len(ranges) < 2 * INPUT_BEAMS:
             raise RecordingError(
                 f"{source.path} has {len(ranges)} beams, and training needs 32 or more: "
                 "a sparser drive has not been found to improve a model (docs/tuning.md)"
             )
-        if taken.index in learn:
-            intensity = fields.reflectance(taken.scan.points)[taken.scan.grid.cells]
+        if sampled.index in learn:
+            intensity = fields.reflectance(sampled.scan.points)[sampled.scan.grid.cells]
             if images:  # as clouds, these come with fewer columns
-                image = range_images.read(images[taken.index])
+                image = range_images.read(images[sampled.index])
                 ranges, intensity = image.range, np.nan_to_num(image.intensity).clip(0)
             scans.append(
                 DenseScan(ranges.astype(np.float32), altitude, intensity.astype(np.float32))
             )
-        if taken.index in check:
+        if sampled.index in check:
             try:
-                (into.held_out if held else into.seen).append(Task.of(taken.scan, 64))
+                (into.held_out if held else into.seen).append(Task.of(sampled.scan, 64))
             except CloudError as error:
-                source.skip(f"checking on {taken.name}", error)
+                source.skip(f"checking on {sampled.name}", error)
     if not scans:
         cause = f": {source.skipped[0]}" if source.skipped else ""
         raise RecordingError(f"{source.path} has no scan to learn from{cause}")
@@ -84,11 +87,11 @@ def _load(source: Source, recipe: Recipe, share: float, into: Recorded) -> None:
 
 
 def _load_drive(source: Source, recipe: Recipe, share: float, into: Recorded) -> None:
-    """For a memory network: the first scans, in a row."""
+    """Load a recording's first scans in a row, for a memory network."""
     chosen = range(min(source.total, math.ceil(recipe.most_scans * share)))
-    drive = ((taken.stamp_ns, task) for taken, task in tasks_of(source, 64, chosen, aim=True))
+    drive = ((sampled.stamp_ns, task) for sampled, task in tasks_of(source, 64, chosen, aim=True))
     whole = (each for each in drive if len(each[1].ranges) == INPUT_BEAMS)
-    if not (scans := list(Driver(recipe.architecture).examples(whole))):
+    if not (scans := list(DriveExamples(recipe.architecture).examples(whole))):
         raise RecordingError(
             f"{source.path} teaches a memory network nothing: that needs a drive with 32 or more beams"
         )

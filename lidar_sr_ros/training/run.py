@@ -27,7 +27,7 @@ _CALIBRATION_SCANS = 24
 
 
 def begin(recipe: Recipe) -> Checkpoint:
-    """At step 0, with new weights or the starting model's."""
+    """Begin a run at step 0, with new weights or the starting model's."""
     if not recipe.start:
         torch.manual_seed(recipe.seed)
         kind = ARCHITECTURES[recipe.architecture]
@@ -42,7 +42,7 @@ def begin(recipe: Recipe) -> Checkpoint:
 
 
 def resume(recipe: Recipe, path: Path | None, command: str = "") -> Checkpoint:
-    """The run at `path`, if the same recipe and federated `command` began it; else a new one."""
+    """Resume the run at `path` if the same recipe and federated `command` began it, or begin a new one."""
     if not (path and path.exists()):
         return replace(begin(recipe), command=command)
     checkpoint = Checkpoint.load(path)
@@ -55,7 +55,7 @@ def resume(recipe: Recipe, path: Path | None, command: str = "") -> Checkpoint:
 
 
 def choose_device(device: str) -> str:
-    """`cpu` or `cuda`."""
+    """Resolve `auto` to `cpu` or `cuda`, and refuse a CUDA that is not there."""
     if device == "cuda" and not torch.cuda.is_available():
         raise DeviceError(
             "PyTorch sees no CUDA device: install its CUDA build, or use --device cpu"
@@ -64,7 +64,10 @@ def choose_device(device: str) -> str:
 
 
 def _calibration(recipe: Recipe, network: Network, recorded: Recorded) -> list[float]:
-    """From scans mixed as in training. Without real ones, a starting model's calibration stays."""
+    """Calibrate on scans that are mixed as in training.
+
+    Without real ones, a starting model's calibration stays.
+    """
     # Twice the beams is an easier task than any that a 16-beam sensor sets.
     real = [task for task in recorded.held_out + recorded.seen if task.dense.scale > 2]
     unchanged = recipe.only_intensity or not real
@@ -78,7 +81,7 @@ def _calibration(recipe: Recipe, network: Network, recorded: Recorded) -> list[f
 
 
 def check(checkpoint: Checkpoint, recorded: Recorded) -> dict[str, Any]:
-    """Figures on the scans held out, and the calibration."""
+    """Return the figures on the scans held out, and the calibration."""
     recipe, network, held = checkpoint.recipe, checkpoint.network(), recorded.held_out
     verdict: dict[str, Any] = {"held_out": len(held), "beams": sorted({len(t.truth) for t in held})}
     if recipe.architecture in ON_DRIVES:  # its score goes through the first model's calibration

@@ -22,7 +22,7 @@ _SCANS_A_SCENE = 8
 
 
 def random_lidar(random: Generator, indoors: bool, beams: int = 0) -> Lidar:
-    """Any likely sensor and mounting."""
+    """Draw a likely sensor and mounting."""
     beams = beams or int(random.choice([64, 128, 256], p=[0.5, 0.35, 0.15]))
     fields = [(16.6, -16.6), (17.5, -16), (22, -22), (21, -22), (15, -17), (45, -45), (11, -11)]
     top, bottom = [*fields, (2, -25), (15, -25), (10, -31)][random.integers(10)]
@@ -77,7 +77,7 @@ def weaken(image: np.ndarray, random: Generator) -> None:
 def simulate(
     count: int, seed: int, kinds: tuple[str, ...] = MIXED_KINDS, beams: int = 0
 ) -> Iterator[DenseScan]:
-    """Scans of varied scenes, each by another sensor."""
+    """Simulate scans of varied scenes, each by another sensor."""
     random = np.random.default_rng(seed)
     for scene, first in enumerate(range(0, count, _SCANS_A_SCENE)):
         kind = kinds[scene % len(kinds)]
@@ -97,7 +97,7 @@ def simulate(
 
 
 def simulated_tasks(count: int, seed: int, beams: int = 64) -> list[Task]:
-    """Such scans, with all but 16 of their beams withheld."""
+    """Simulate scans, and withhold all but 16 of their beams."""
     tasks = []
     for scan in simulate(count, seed, beams=beams):
         flat = np.zeros(len(scan.range))

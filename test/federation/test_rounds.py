@@ -13,7 +13,7 @@ from lidar_sr_ros import Upsampler
 from lidar_sr_ros.errors import FleetError, SettingError
 from lidar_sr_ros.federation import server
 from lidar_sr_ros.federation.local import LocalGrid, vehicles
-from lidar_sr_ros.federation.plan import Garage, Plan
+from lidar_sr_ros.federation.plan import Plan, SimulatedFleet
 from lidar_sr_ros.federation.vehicle import BY_SCALE, COUNT, FAILED, Vehicle, client_app
 from lidar_sr_ros.inference.model import Model
 from lidar_sr_ros.training.data import DenseScan
@@ -101,7 +101,9 @@ def test_every_architecture_can_be_federated(architecture):
     plan = Plan(architecture, rounds=1, steps=1, scales=scales, batch=2, columns=16)
     run = server.open_run(plan, None, "")
     before = torch.cat([each.flatten() for each in run.weights.values()])
-    simulated = vehicles(Garage(clients=1, scans=1), plan) if architecture in ON_DRIVES else []
+    simulated = (
+        vehicles(SimulatedFleet(clients=1, scans=1), plan) if architecture in ON_DRIVES else []
+    )
     grid = LocalGrid([client_app(*simulated or [Vehicle([STREET], [])])])
     server.federate(grid, plan, run, 60, lambda: None)
     after = torch.cat([each.flatten() for each in run.network().parameters()])

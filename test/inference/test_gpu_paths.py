@@ -12,7 +12,7 @@ from lidar_sr_ros.inference.fusion import Offer
 from lidar_sr_ros.inference.gpu import GpuBackend, build_apart, providers, sizes_of
 from lidar_sr_ros.inference.model import SHIPPED, Model
 from lidar_sr_ros.inference.predictor import dropout_factors
-from lidar_sr_ros.memory.evidence import PLANES
+from lidar_sr_ros.memory.evidence import CHANNELS
 from lidar_sr_ros.tensor_names import FUSED
 from lidar_sr_ros.workers import Workers
 
@@ -126,7 +126,7 @@ def test_an_engine_is_built_once_in_another_process(tmp_path):
 
 def inputs_for(model):
     feed, card = feed_for(), model.card
-    new, evidence = np.ones((1, 16, 3, 64)), np.ones((1, PLANES, 64, 64))
+    new, evidence = np.ones((1, 16, 3, 64)), np.ones((1, CHANNELS, 64, 64))
     images = {"measured": feed["measured"][None], "evidence": evidence} | handed_on(
         dict.fromkeys(FUSED, new)
     )

@@ -221,11 +221,20 @@ CpuBackend.run = gated
 """
     with Probe(reliable=True, command=with_prelude(prelude)) as probe:
         probe.listen()
-        assert diagnosis(probe, "warming up")[0] == 1
         probe.until(probe.publisher.get_subscription_count)
         probe.spin(1)
         early = codec.decode(exchange(probe, SMALL))
         assert (early.shape, as_set(early)) == ((64, 128), as_set(SMALL))
+        statuses = probe.listen("/diagnostics", DiagnosticArray)
+        # Scans keep coming, since two silent seconds would add an error of their own.
+        probe.until(
+            lambda: (
+                exchange(probe, SMALL)
+                and statuses
+                and statuses[-1][1].status[0].message.startswith("warming up")
+            )
+        )
+        assert statuses[-1][1].status[0].level[0] == 1
         assert "ready:" not in probe.log()
         (tmp_path / "go").touch()
         probe.connect()
