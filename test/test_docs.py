@@ -1,14 +1,18 @@
-"""The manual's tables are held to the definitions. A failure prints the rows to paste."""
+"""The manual is held to the code. A failure of a table prints the rows to paste."""
 
 import re
+import shlex
 
+import numpy as np
 import pytest
-from support import ROOT
+from support import ROOT, scan
 
+from lidar_sr_ros import cli
 from lidar_sr_ros.evaluation.options import EvaluationOptions
 from lidar_sr_ros.experiments.bench import Benchmark
 from lidar_sr_ros.experiments.options import ReproduceOptions
 from lidar_sr_ros.federation import plan as fleet
+from lidar_sr_ros.ros import launching
 from lidar_sr_ros.ros.settings import NodeSettings
 from lidar_sr_ros.training.recipe import Recipe
 
@@ -36,7 +40,10 @@ def rows(definition, flags):
         ("speed", Benchmark),
         ("evaluate", EvaluationOptions),
         ("papers", ReproduceOptions),
-        *(("fleet", each) for each in (fleet.Plan, fleet.Garage, fleet.Limits, fleet.Listener)),
+        *(
+            ("fleet", each)
+            for each in (fleet.Plan, fleet.SimulatedFleet, fleet.VehicleLimits, fleet.Listener)
+        ),
     ],
 )
 def test_every_setting_has_its_row(page, definition):
@@ -53,6 +60,67 @@ def test_links_lead_somewhere(page):
         if anchor:
             headings = re.findall(r"^#+ (.*)", target.read_text().lower(), re.MULTILINE)
             assert anchor in [re.sub(r"[^\w -]", "", each).replace(" ", "-") for each in headings]
+
+
+def examples(language):
+    """The manual's code blocks in that language, each with its page's name."""
+    for page in PAGES:
+        for block in re.findall(rf"^```{language}\n(.*?)^```", page.read_text(), re.M | re.S):
+            yield page.name, block
+
+
+def commands(start):
+    lines = (line for _, block in examples("sh") for line in block.replace("\\\n", "").splitlines())
+    return [line for line in lines if line.startswith(start)]
+
+
+@pytest.mark.parametrize("line", commands("lidar-sr "))
+def test_every_command_has_only_options_that_exist(line):
+    words = shlex.split(line, comments=True)[1:]
+    assert cli.parser().parse_args(words).command == words[0]
+
+
+@pytest.mark.parametrize("line", commands("ros2 launch lidar_sr_ros "))
+def test_every_launch_has_only_arguments_that_the_node_takes(line):
+    _, _, _, file, *words = shlex.split(line, comments=True)
+    arguments = dict(word.split(":=") for word in words)
+    for drivers in ("sensor_hostname", "lidar_mode") if file == "ouster.launch.py" else ():
+        arguments.pop(drivers, None)
+    values = launching.from_arguments(arguments)
+    launching.settings_of(values)
+    assert (ROOT / "launch" / file).is_file()
+    assert values.keys() == arguments.keys()
+
+
+def run_example(page):
+    (block,) = (block for name, block in examples("python") if name == page)
+    exec(block, names := {})
+    return names
+
+
+def test_every_python_example_is_tested_here():
+    assert [name for name, _ in examples("python")] == ["evaluate.md", "settings.md", "training.md"]
+
+
+def test_the_example_of_the_upsampler_runs(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    np.save("scan.npy", points := scan())
+    names = run_example("settings.md")
+    assert names["dense"].shape == (128, points.shape[1])
+    assert len(names["generated"]) > points.size
+
+
+def test_the_example_of_the_simulator_runs():
+    pytest.importorskip("embreex")
+    assert [each.shape for each in run_example("training.md")["clouds"]] == [(16, 1024)] * 20
+
+
+def test_the_example_of_a_detector_gives_a_box():
+    pytest.importorskip("shapely")
+    from lidar_sr_ros.evaluation import boxes
+
+    (row,) = run_example("evaluate.md")["detect"](np.zeros((1, 4), np.float32))
+    assert boxes.parse(list(row), scored=True).kind == "car"
 
 
 def test_the_readmes_figures_are_the_manuals():
