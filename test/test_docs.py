@@ -132,4 +132,5 @@ def test_the_readmes_figures_are_the_manuals():
     for cells in table:
         assert cells in results
     ms, ratio = re.search(r"takes (\S+) ms.*?\[(\S+) times faster", readme, re.DOTALL).groups()
+    assert re.search(r"lies between \d+ and \d+", readme)[0] in speed
     assert re.search(rf"^\| Default .*\| {ms} \|.*\| {ratio} \|$", speed, re.MULTILINE)
