@@ -19,6 +19,16 @@ _MOST_BYTES, _MOST_KEYS = 2**22, 10**5
 _ALIKE = 0.85  # from which a key that all nodes share is taken for a misspelt one of ours
 
 
+class _Loader(yaml.SafeLoader):
+    """Also reads lists as launch_ros writes them, with Python's tag for a tuple, which ROS ignores."""
+
+
+_Loader.add_constructor(
+    "tag:yaml.org,2002:python/tuple",
+    lambda loader, node: loader.construct_sequence(node, deep=True),
+)
+
+
 def _flattened(tree: Mapping[Any, Any], prefix: str, flat: dict[str, Any]) -> dict[str, Any]:
     for key, value in tree.items():
         if len(flat) > _MOST_KEYS:
@@ -54,7 +64,9 @@ def read(path: Path) -> Sections:
         if path.stat().st_size > _MOST_BYTES:
             raise ValueError(f"it is larger than {_MOST_BYTES} bytes")
         sections: Sections = {}
-        for key, value in _flattened(dict(yaml.safe_load(path.read_bytes()) or {}), "", {}).items():
+        for key, value in _flattened(
+            dict(yaml.load(path.read_bytes(), _Loader) or {}), "", {}
+        ).items():
             nodes, _, name = key.partition(".ros__parameters.")
             if not name and not key.endswith(".ros__parameters"):
                 raise ValueError(f"{key} does not stand under a node's ros__parameters")

@@ -96,6 +96,13 @@ def test_two_includes_keep_their_arguments_and_their_sections(launched, tmp_path
     assert "Traceback" not in output
 
 
+def test_lists_reach_the_node(launched):
+    lists = 'mount="[0, 0, 1.8, 0, 0, 3.14]", extra_outputs="[topic=/safe measured_only=true]"'
+    launched(
+        f'ours(layout="pv-rcnn", vehicle_box="[-1, 3, -1, 1, -2, 0]", {lists})', "ready: 64 beams"
+    )
+
+
 def test_a_misspelt_argument_is_named_in_an_include(launched):
     assert "process started" not in launched('ours(beems="128")', "did you mean beams")
 

@@ -6,10 +6,11 @@ from xml.etree import ElementTree
 
 import numpy as np
 import pytest
+import yaml
 from support import ROOT
 
 from lidar_sr_ros.errors import SettingError
-from lidar_sr_ros.ros import dds, launching
+from lidar_sr_ros.ros import dds, launching, parameter_files
 from lidar_sr_ros.ros.health import LossDetector
 
 
@@ -180,3 +181,15 @@ def test_the_example_parameter_file_is_valid():
 def test_the_launch_files_need_no_library_but_yaml():
     program = "import sys; sys.modules['numpy'] = None; from lidar_sr_ros.ros import dds, launching"
     assert subprocess.run([sys.executable, "-c", program], check=False).returncode == 0
+
+
+def test_lists_are_read_as_launch_ros_writes_them_and_no_other_python_tag_is(tmp_path):
+    lists = {"mount": (0.0, 0.0, 1.8, 0.0, 0.0, 3.14), "extra_outputs": ("topic=/a",)}
+    (path := tmp_path / "launch_params").write_text(
+        yaml.dump({"/lidar_sr": {"ros__parameters": lists}})
+    )
+    assert "!!python/tuple" in path.read_text()
+    assert parameter_files.read(path) == {"/lidar_sr": {k: list(v) for k, v in lists.items()}}
+    path.write_text("/**: {ros__parameters: {seed: !!python/object/apply:os.getpid []}}")
+    with pytest.raises(SettingError, match="cannot read"):
+        parameter_files.read(path)
