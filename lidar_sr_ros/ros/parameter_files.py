@@ -23,10 +23,11 @@ class _Loader(yaml.SafeLoader):
     """Also reads lists as launch_ros writes them, with Python's tag for a tuple, which ROS ignores."""
 
 
-_Loader.add_constructor(
-    "tag:yaml.org,2002:python/tuple",
-    lambda loader, node: loader.construct_sequence(node, deep=True),
-)
+def _as_list(loader: _Loader, node: Any) -> list[Any]:
+    return loader.construct_sequence(node, deep=True)
+
+
+_Loader.add_constructor("tag:yaml.org,2002:python/tuple", _as_list)
 
 
 def _flattened(tree: Mapping[Any, Any], prefix: str, flat: dict[str, Any]) -> dict[str, Any]:
