@@ -131,6 +131,7 @@ def test_the_readmes_figures_are_the_manuals():
     assert len(table) == 5  # with its head
     for cells in table:
         assert cells in results
-    ms, ratio = re.search(r"takes (\S+) ms.*?\[(\S+) times faster", readme, re.DOTALL).groups()
-    assert re.search(r"lies between \d+ and \d+", readme)[0] in speed
+    prose = " ".join(readme.split())
+    ms, ratio = re.search(r"takes (\S+) ms.*?\[(\S+) times faster", prose).groups()
+    assert re.search(r"lies between \d+ and \d+", prose)[0] in " ".join(speed.split())
     assert re.search(rf"^\| Default .*\| {ms} \|.*\| {ratio} \|$", speed, re.MULTILINE)

@@ -99,7 +99,7 @@ def simulate_for(
     if architecture not in ON_DRIVES:
         yield from simulate(count, seed, kinds)
         return
-    random, examples, scene = np.random.default_rng(seed), DriveExamples(architecture), 0
+    random, drives, scene = np.random.default_rng(seed), DriveExamples(architecture), 0
     while count:
         kind = kinds[scene % len(kinds)]
         world, scene = World(kind, [seed, scene]), scene + 1
@@ -109,7 +109,7 @@ def simulate_for(
             def slip(error: np.ndarray = error) -> np.ndarray:
                 return advance(random.standard_t(4, 6) * error, 1)
 
-            for scan in examples.examples(_drive(world, kind == "indoors", random), 2, slip):
+            for scan in drives.examples(_drive(world, kind == "indoors", random), 2, slip):
                 yield scan
                 if not (count := count - 1):
                     return
