@@ -22,6 +22,7 @@ def test_the_demo_draws_its_picture(cli, tmp_path, way):
     )
     assert status == 0
     assert way in printed
+    assert "Of 30 simulated scans, 30 " in printed
     assert (tmp_path / "demo.png").stat().st_size > 50_000
 
 

@@ -1,5 +1,6 @@
 """Recordings through every method, one scan at a time."""
 
+import logging
 import math
 from collections import Counter
 from dataclasses import asdict, dataclass
@@ -23,6 +24,7 @@ from lidar_sr_ros.recordings import cloud_files
 from lidar_sr_ros.recordings.sampling import Source, spread
 from lidar_sr_ros.settings import AUTO
 
+log = logging.getLogger(__name__)
 _MOST_JUDGED = 40  # scans of a source, against later scans
 _WORST = 3  # scans that are kept for pictures
 
@@ -148,6 +150,11 @@ class _Run:
         self.drives.append(odometry.Paths(source.path.name))
         dense = source.beams >= DENSE
         for thinned in (True,) if dense else (False, True):
+            log.info(
+                "%s: upsampling %s",
+                source.path.name,
+                "with beams withheld" if thinned else "its own beams",
+            )
             wanted = set(chosen) if thinned or self._export or self._detector else judged
             for replayed in replay(source, variants.settings_of(options), wanted, thinned=thinned):
                 predictions = {name: each.predict(replayed) for name, each in self.methods.items()}

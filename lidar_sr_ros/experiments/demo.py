@@ -1,5 +1,6 @@
 """A simulated drive, through the real node or through a bag."""
 
+import logging
 import tempfile
 from importlib.util import find_spec
 from pathlib import Path
@@ -13,6 +14,8 @@ from lidar_sr_ros.experiments.drive import play, write_drive
 from lidar_sr_ros.experiments.picture import draw
 from lidar_sr_ros.recordings.source import open_recording
 from lidar_sr_ros.settings import Settings
+
+log = logging.getLogger(__name__)
 
 
 def _through_node(scans: list[np.ndarray], settings: Settings) -> tuple[np.ndarray, str]:
@@ -37,6 +40,7 @@ def _through_bag(scans: list[np.ndarray], settings: Settings) -> tuple[np.ndarra
 
 def demo(out: Path, settings: Settings, *, ros: bool = True) -> str:
     """Draw the last scan of the drive, and say what was done."""
+    log.info("simulating a drive, and upsampling it; the first run also compiles code")
     drive = DemoDrive()
     scans = [scan.points() for scan in drive.scans]
     upsample = _through_node if ros and find_spec("rclpy") else _through_bag

@@ -67,10 +67,13 @@ def write_drive(path: Path, scans: Iterable[np.ndarray]) -> None:
 
 
 def play(
-    probe: "Probe", scans: Iterable[np.ndarray], rate: float = 1e9 / PERIOD_NS
+    probe: "Probe", scans: Iterable[np.ndarray], rate: float | None = None
 ) -> tuple[list[float], Any]:
-    """Publish `rate` scans a second, and return the seconds until each answer came, and the last answer."""
-    from lidar_sr_ros.experiments.probe import scan_message
+    """Publish the scans, and return the seconds until each answer came, and the last answer.
+
+    They go out at `rate` a second. Without one, each waits for the answer to the one before.
+    """
+    from lidar_sr_ros.experiments.probe import LONGEST_WAIT, scan_message
 
     got, sent, latencies = probe.listen(), dict[int, float](), list[float]()
     probe.connect()
@@ -79,13 +82,19 @@ def play(
         latencies.extend(at - sent[stamp_ns(message.header)] for at, message in got[:-1])
         del got[:-1]
 
+    def answered() -> bool:
+        return bool(got) and stamp_ns(got[-1][1].header) == max(sent)
+
     start = time.monotonic()
     for index, points in enumerate(scans, 1):
         message = scan_message(points, index * PERIOD_NS)
         sent[index * PERIOD_NS] = time.monotonic()
         probe.publisher.publish(message)
-        probe.spin(start + index / rate - time.monotonic())
+        if rate:
+            probe.spin(start + index / rate - time.monotonic())
+        else:
+            probe.until(answered, LONGEST_WAIT)
         collect()
-    probe.until(lambda: got and stamp_ns(got[-1][1].header) == max(sent), 600)
+    probe.until(answered, LONGEST_WAIT)
     collect()
     return [*latencies, got[0][0] - sent[max(sent)]], got[0][1]

@@ -27,6 +27,9 @@ from lidar_sr_ros.ros import dds
 from lidar_sr_ros.ros.messages import cloud_message
 
 COMMAND = (sys.executable, "-m", "lidar_sr_ros.ros.main")
+LONGEST_WAIT = (
+    600  # seconds; the first start compiles, which takes minutes on a slow or busy machine
+)
 
 
 def confine() -> None:
@@ -117,7 +120,9 @@ class Probe:
 
     def connect(self) -> None:
         """Wait until the node is ready, and both sides have found each other."""
-        self.until(lambda: "ready:" in self.log() and self.publisher.get_subscription_count())
+        self.until(
+            lambda: "ready:" in self.log() and self.publisher.get_subscription_count(), LONGEST_WAIT
+        )
         self.until(lambda: all(self.node.count_publishers(topic) for topic in self.received))
         self.spin(0.5)
 

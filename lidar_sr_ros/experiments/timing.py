@@ -146,12 +146,12 @@ def bags(
 def node(settings: Settings, scans: list[np.ndarray], length: int = 100) -> Figures:
     """Time the node from publish to receive, at 20 Hz for 64 beams and otherwise at 10 Hz."""
     from lidar_sr_ros.experiments.drive import play
-    from lidar_sr_ros.experiments.probe import Probe
+    from lidar_sr_ros.experiments.probe import LONGEST_WAIT, Probe
 
     names = ("beams", "model", "mask", "device", "backend", "threads", "memory")
     began, rate = time.monotonic(), 20 if settings.beams == 64 else 10
     with Probe({name: getattr(settings, name) for name in names}) as probe:
-        probe.until(lambda: "ready:" in probe.log(), 600)
+        probe.until(lambda: "ready:" in probe.log(), LONGEST_WAIT)
         start, process = time.monotonic() - began, probe.process.pid
         latencies, _ = play(probe, islice(_there_and_back(scans), length), rate)
         before = _cpu_seconds(process)
