@@ -9,11 +9,11 @@ from scipy.sparse.csgraph import connected_components
 from scipy.spatial import cKDTree
 from skimage.metrics import structural_similarity
 
+from lidar_sr_ros.tolerances import PHANTOM_GAP, PHANTOM_REACH, RIGHT, RIGHT_SHARE
+
 PEAK = 100.0  # metres: the full scale of PSNR and SSIM
 VOXEL = 0.1  # metres
-_RIGHT, _RIGHT_SHARE = 0.1, 0.01  # metres, and share of range, within which a range is recovered
-_GHOST, _GHOST_SHARE = 0.2, 0.02  # the same from every true point, beyond which a point is a ghost
-PHANTOM_REACH, PHANTOM_GAP = 20.0, 0.5  # metres from the sensor, and from every true point
+_GHOST, _GHOST_SHARE = 0.2, 0.02  # a ghost's metres, and share of range, from every true point
 OBSTACLE_HEIGHTS = 0.3, 2.5  # metres above the ground
 _CLUSTER_GAP, _CLUSTER_POINTS = 0.3, 5  # an obstacle's phantoms: metres apart, and how many
 
@@ -65,7 +65,7 @@ class Comparison:
     def right(self) -> np.ndarray:
         """The withheld returns that were recovered."""
         pixels: np.ndarray = (
-            self.new & self.wanted & (self.error < _RIGHT + _RIGHT_SHARE * self.truth.range)
+            self.new & self.wanted & (self.error < RIGHT + RIGHT_SHARE * self.truth.range)
         )
         return pixels
 

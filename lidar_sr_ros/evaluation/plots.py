@@ -12,9 +12,10 @@ from matplotlib.ticker import PercentFormatter, ScalarFormatter
 from scipy.spatial import cKDTree
 
 from lidar_sr_ros.evaluation.later_scans import Place
-from lidar_sr_ros.evaluation.metrics import PHANTOM_REACH, Comparison
+from lidar_sr_ros.evaluation.metrics import Comparison
 from lidar_sr_ros.evaluation.run import Example
 from lidar_sr_ros.evaluation.variants import INPUT_ALONE, ORIGINAL
+from lidar_sr_ros.tolerances import PHANTOM_REACH
 
 _PLACE_SIZE = 16.0  # metres
 _OUTCOMES = {

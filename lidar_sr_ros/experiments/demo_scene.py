@@ -2,7 +2,9 @@
 
 import numpy as np
 
-from lidar_sr_ros.cloud.geometry import extend
+from lidar_sr_ros.cloud.geometry import Beams
+from lidar_sr_ros.cloud.motion import moved
+from lidar_sr_ros.evaluation.replay import PILED
 from lidar_sr_ros.experiments.drive import OS1_16
 from lidar_sr_ros.simulation import objects
 from lidar_sr_ros.simulation.cars import car
@@ -10,7 +12,7 @@ from lidar_sr_ros.simulation.drive import Motion, World
 from lidar_sr_ros.simulation.lidar import Lidar
 from lidar_sr_ros.simulation.traffic import Traffic
 
-_SEED, _SCANS, _PILED = 6, 30, 10
+_SEED, _SCANS = 6, 30
 _MOTION = Motion(speed=5.0)
 # What moves: where it starts in metres, its heading, and its speed in metres a second.
 _MOVERS = (
@@ -36,13 +38,13 @@ class DemoDrive:
     def pile(self) -> np.ndarray:
         """Return the (3, N) points of the ten scans before the last, moved by their true poses."""
         to_last, parts = np.linalg.inv(self.scans[-1].pose), []
-        for scan in self.scans[-1 - _PILED : -1]:
+        for scan in self.scans[-1 - PILED : -1]:
             xyz = (scan.lidar.directions() * scan.range[..., None])[scan.range > 0]
-            parts.append((to_last @ scan.pose)[:3] @ np.c_[xyz, np.ones(len(xyz))].T)
+            parts.append(np.array(moved(to_last @ scan.pose, *xyz.T)))
         return np.hstack(parts)
 
     def truth(self, beams: int) -> np.ndarray:
         """Return the last scan as a lidar with so many beams would have measured it."""
-        known = np.arange(len(OS1_16))
-        lidar = Lidar(extend(np.arange(beams) * len(known) / beams, known, OS1_16))
+        measured = Beams(OS1_16, *np.zeros((4, len(OS1_16))))
+        lidar = Lidar(measured.divided(beams // len(measured)).altitude)
         return self._world.sweep(lidar, _MOTION, _SCANS - 1, self._traffic).points()

@@ -12,14 +12,14 @@ from torch.nn.functional import binary_cross_entropy_with_logits, pad
 
 from lidar_sr_ros.networks.base import Tensors
 from lidar_sr_ros.networks.candidates import FARTHEST
+from lidar_sr_ros.tolerances import PHANTOM_GAP, PHANTOM_REACH, RIGHT, RIGHT_SHARE
 
 # An error costs in full up to _NEAR metres, and then falls to _FAR_COST of that.
 _NEAR, _FAR_COST = 25.0, 0.1
 _INEXACT = 0.3  # the cost of missing the range, beside 1 more for missing every surface
-_RIGHT, _RIGHT_SHARE = 0.1, 0.01  # metres, and share of range, within which a range is right
-# The same for a grounded point. It is stricter than a ghost's, as `_clearance` ignores offsets aside.
+# Metres, and share of range, within which a point is grounded. That is stricter than the limit of a
+# ghost, as `_clearance` ignores offsets aside.
 _GROUNDED, _GROUNDED_SHARE = 0.17, 0.017
-_PHANTOM_REACH, _PHANTOM_GAP = 20, 0.5  # metres; such errors weigh more in the loss
 _FIRST_WEIGHT = 0.2  # of the first estimate's loss, beside the last one's
 _LINEAR_WEIGHT = 0.06  # of the error in metres, which keeps a slope where the concave loss is flat
 
@@ -39,7 +39,7 @@ def assessed_loss(outputs: Tensors, ranges: Tensor, truth: Tensor) -> Tensor:
     seen = ranges + torch.cat([ranges[:, 1:], ranges[:, -1:]], 1)
     counted, returned = (seen > 0)[:, :, None], truth > 0
     counted = counted * outputs.get("counted", 1)
-    tolerance = _RIGHT + _RIGHT_SHARE * truth
+    tolerance = RIGHT + RIGHT_SHARE * truth
     error = (outputs["range"].clamp(max=FARTHEST) - truth).abs()
     # A concave loss prefers either of two surfaces to the free space between them.
     misfit = (3 * error / tolerance).log1p()
@@ -48,7 +48,7 @@ def assessed_loss(outputs: Tensors, ranges: Tensor, truth: Tensor) -> Tensor:
         misfit = misfit + _FIRST_WEIGHT * (3 * early / tolerance).log1p()
     estimate = outputs["range"].detach()
     clearance = _clearance(estimate, ranges, truth)
-    phantom = (estimate < _PHANTOM_REACH) & (clearance > _PHANTOM_GAP)
+    phantom = (estimate < PHANTOM_REACH) & (clearance > PHANTOM_GAP)
     assessments = (
         ("returns", returned, 1 + estimate.clamp(max=FARTHEST) / 50),
         ("right", returned & (error < tolerance), 1.0 + phantom),
