@@ -18,7 +18,7 @@ test: $(VENV)/.test
 
 # For use while editing: no training, no ROS and no long drives.
 test-quick: $(VENV)/.test
-	$(PYTEST) -p xdist -n 2 -q -x test/cloud test/memory/test_geometry.py test/ros/test_support.py test/test_upsampler.py test/test_docs.py test/test_structure.py
+	$(PYTEST) -p xdist -n 2 -q -x test/cloud test/sensor test/output test/memory/test_geometry.py test/ros/test_support.py test/test_upsampler.py test/test_docs.py test/test_structure.py
 
 lint: $(VENV)/.test
 	$(BIN)/ruff check .
@@ -32,7 +32,7 @@ clean:
 test-oldest:
 	python3.10 -m venv .venv-oldest
 	.venv-oldest/bin/python -m pip install --quiet 'numpy==1.21.*' -e '.[cpu]' pytest hypothesis 'scipy<1.11' $(ROS_WHEELS)
-	PYTEST_DISABLE_PLUGIN_AUTOLOAD=1 .venv-oldest/bin/python -m pytest test/cloud test/inference test/memory/test_geometry.py test/memory/test_moving.py test/recordings/test_files.py test/ros/test_support.py test/test_upsampler.py \
+	PYTEST_DISABLE_PLUGIN_AUTOLOAD=1 .venv-oldest/bin/python -m pytest test/cloud test/sensor test/output test/inference test/memory/test_geometry.py test/memory/test_moving.py test/recordings/test_files.py test/ros/test_support.py test/test_upsampler.py \
 		test/ros/test_node.py::test_memory_follows_late_odometry_as_the_library_does_and_reports_when_it_ends \
 		test/recordings/test_bags.py::test_any_name_serves_for_a_db3_bag
 

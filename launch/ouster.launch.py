@@ -18,8 +18,8 @@ from launch_ros.actions import PushRosNamespace
 
 from launch import Action, LaunchContext, LaunchDescription
 from lidar_sr_ros.errors import SettingError
-from lidar_sr_ros.options import Option
 from lidar_sr_ros.ros import dds, launch_actions, launch_scope, launching
+from lidar_sr_ros.support.options import Option
 
 HOSTNAME = Option("sensor_hostname", str, False, "", "Name or address of the sensor; required")
 

@@ -4,11 +4,12 @@ from typing import TYPE_CHECKING, Any
 
 from lidar_sr_ros.errors import LidarSrError
 from lidar_sr_ros.settings import Settings
+from lidar_sr_ros.status import Status
 
 if TYPE_CHECKING:
     from lidar_sr_ros.upsampler import Upsampler
 
-__all__ = ["LidarSrError", "Settings", "Upsampler"]
+__all__ = ["LidarSrError", "Settings", "Status", "Upsampler"]
 
 
 def __getattr__(name: str) -> Any:

@@ -1,5 +1,7 @@
 """Errors whose message is meant for the user: one line, with the cause and any remedy."""
 
+from lidar_sr_ros.status import OdometryFault
+
 
 class LidarSrError(Exception):
     """Base of everything that the package raises on purpose."""
@@ -32,7 +34,10 @@ class MetadataError(LidarSrError, ValueError):
 
 
 class PoseError(LidarSrError):
-    """A scan cannot be placed among the earlier ones."""
+    """An odometry has no pose for a scan. `frames` are those that its fault names."""
+
+    def __init__(self, fault: OdometryFault, *frames: str) -> None:
+        super().__init__(fault.value.format(*frames))
 
 
 class ModelError(LidarSrError):

@@ -5,18 +5,17 @@ import re
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 
+from lidar_sr_ros.cloud.layouts import LAYOUTS, Layout
 from lidar_sr_ros.errors import SettingError
-from lidar_sr_ros.options import Options, option, unknown
+from lidar_sr_ros.support.options import Options, option, unknown
 
-LAYOUTS = ("same", "lio-sam", "fast-lio", "autoware", "autoware-aedt", "pv-rcnn")
 BEAMS = (64, 128, 256)
 DEVICES = ("auto", "cpu", "cuda", "tensorrt")
 MASKS = ("confidence", "mc-dropout", "none")
 AUTO = -1.0  # for a setting that the model decides
 MOST_SCANS = 30  # in the map
+OLDEST = 60.0  # seconds for which a scan may stay there
 PERIOD_NS = 100_000_000  # of scans that have no stamps, and of simulated ones
-# FAST-LIO's buffers, and the default `max_rings_num` of Autoware's ring outlier filter.
-_MOST_RINGS = {"fast-lio": 128, "autoware-aedt": 128}
 _LARGEST_ANGLE = 6.3  # radians, just over a turn; a larger angle was given in degrees
 _TOPIC = re.compile(r"(~?/)?[A-Za-z_]\w*(/[A-Za-z_]\w*)*", re.ASCII)
 
@@ -33,7 +32,9 @@ class Output(Options):
 
     output_topic: str = option("/lidar_sr/points", "Topic of the dense cloud")
     layout: str = option(
-        "same", "Which consumer's point format to write; `same` keeps the input's", choices=LAYOUTS
+        "same",
+        "Which consumer's point format to write; `same` keeps the input's",
+        choices=tuple(LAYOUTS),
     )
     threshold: float = option(
         AUTO,
@@ -46,6 +47,11 @@ class Output(Options):
         bounds=(0, 1),
     )
     measured_only: bool = option(False, "Leave out every generated point")
+
+    @property
+    def form(self) -> Layout:
+        """The record of this output's layout."""
+        return LAYOUTS[self.layout]
 
 
 @dataclass(frozen=True)
@@ -67,6 +73,9 @@ class Settings(Output):
         int(AUTO),
         "Most earlier scans to draw on; 0 uses none, and -1 as many as help",
         bounds=(0, MOST_SCANS),
+    )
+    max_age: float = option(
+        OLDEST, "Age beyond which no earlier point is used", bounds=(0, OLDEST), unit="s"
     )
     memory_model: str = option(
         "memory", "Network that weighs the points of earlier scans: `memory`, or a path"
@@ -142,7 +151,7 @@ class Settings(Output):
     @property
     def needs_mount(self) -> bool:
         """Whether any output is moved into the detector's frame."""
-        return any(each.layout == "pv-rcnn" for each in self.outputs)
+        return any(each.form.in_detector_frame for each in self.outputs)
 
     @property
     def most_rows(self) -> int:
@@ -160,7 +169,7 @@ class Settings(Output):
 
 
 def _most_rows(output: Output) -> int:
-    return BEAMS[-1] if output.measured_only else _MOST_RINGS.get(output.layout, BEAMS[-1])
+    return BEAMS[-1] if output.measured_only else output.form.most_beams
 
 
 def _parse_output(text: str) -> dict[str, object]:

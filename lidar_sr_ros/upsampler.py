@@ -1,33 +1,52 @@
 """The pipeline: points -> range image -> pose -> earlier points -> network -> mask -> points."""
 
 import logging
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from copy import copy
-from dataclasses import asdict, replace
+from dataclasses import asdict, dataclass, replace
+from os import PathLike
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from lidar_sr_ros.cloud.codec import MAX_POINTS, as_records
-from lidar_sr_ros.cloud.dense import DenseGrid
-from lidar_sr_ros.cloud.layouts import DETECTORS, Cloud
-from lidar_sr_ros.cloud.metadata import Metadata, read_text
-from lidar_sr_ros.cloud.projection import Projector
 from lidar_sr_ros.errors import CloudError, MetadataError, ModelError, SettingError
-from lidar_sr_ros.inference.fusion import Offer, with_intensity
+from lidar_sr_ros.inference.backend import Arrays
 from lidar_sr_ros.inference.masks import Prediction
 from lidar_sr_ros.inference.predictor import USUAL_SHAPE, Predictor
-from lidar_sr_ros.memory.scan_memory import Localized, ScanMemory
-from lidar_sr_ros.rendering import Frame, passed_through, render
+from lidar_sr_ros.memory.earlier import EarlierPoints
+from lidar_sr_ros.memory.scan_memory import Recall, ScanMemory
+from lidar_sr_ros.memory.slots import Slots
+from lidar_sr_ros.output.rendering import passed_through, render
+from lidar_sr_ros.results import Cloud, Result
 from lidar_sr_ros.rig.rig import Rig
+from lidar_sr_ros.sensor.dense_grid import DenseGrid
+from lidar_sr_ros.sensor.metadata import Metadata, read_text
+from lidar_sr_ros.sensor.projection import Projector
+from lidar_sr_ros.sensor.room_drive import ROOM_HEIGHT, room_drive
+from lidar_sr_ros.sensor.scan import Scan
 from lidar_sr_ros.settings import MOST_SCANS, PERIOD_NS, Output, Settings
-from lidar_sr_ros.warming import ROOM_HEIGHT, room_drive
-from lidar_sr_ros.workers import Workers
+from lidar_sr_ros.status import Status
+from lidar_sr_ros.support.stopwatch import Stopwatch
+from lidar_sr_ros.support.threads import Threads
 
 log = logging.getLogger(__name__)
 _loaded = set[tuple[bool, bool]]()  # whose loops this process has: with memory, and for a detector
-ADJUSTABLE = ("mask", "threshold", "mc_threshold", "mc_passes", "seed")
+ADJUSTABLE = ("mask", "threshold", "mc_threshold", "mc_passes", "seed", "max_age")
+
+
+@dataclass(frozen=True)
+class Stages:
+    """What each stage made of one scan, for the callers that score, train or time them."""
+
+    earlier: EarlierPoints | None
+    slots: Slots | None
+    alone: Arrays  # the first network's outputs
+    prediction: Prediction
+    result: Result
+    seconds: dict[str, float]
 
 
 def _keep_buffers_mapped() -> None:
@@ -47,58 +66,195 @@ class Upsampler:
         self.settings = Settings.from_mapping((asdict(settings) if settings else {}) | values)
         self._projector = Projector(self.settings.keep_beams)
         if self.settings.metadata:
-            self._projector.use(
-                Metadata.parse(read_text(Path(self.settings.metadata).expanduser()))
-            )
-        self._grids: tuple[DenseGrid, DenseGrid] | None = None
+            text = read_text(Path(self.settings.metadata).expanduser())
+            self._projector.use(Metadata.parse(text))
+        self._dense: DenseGrid | None = None
         self._metadata_text: str | None = None
         self._uneven = set[int]()  # the beam counts that the log has named
         _keep_buffers_mapped()
-        self._workers = Workers(self.settings.threads)
-        self.predictor = Predictor(self.settings, self._workers)
+        self._threads = Threads(self.settings.threads)
+        self.predictor = Predictor(self.settings, self._threads)
         self.rig = Rig(self.settings)
         self.memory: ScanMemory | None = None
         if self.predictor.memory_model:
             most = self.settings.memory
-            self.memory = ScanMemory(most if most > 0 else MOST_SCANS, self._workers)
+            self.memory = ScanMemory(most if most > 0 else MOST_SCANS, self._threads)
         if warm_up:
             self.warm_up()
 
-    def warm_up(self) -> None:
-        """Open the device, and load or compile the loops, so that the first scan waits for neither."""
-        self.predictor.warm_up(self.settings)
-        kind = bool(self.memory), any(each.layout in DETECTORS for each in self.settings.outputs)
-        if kind not in _loaded and self.predictor.mask(self.settings) == "confidence":
-            with suppress(ModelError):  # a model for another scale than the usual
-                self._rehearse()
-            _loaded.add(kind)
+    # The sequence
 
-    def _rehearse(self) -> None:
-        """Take a made-up drive through a copy that shares nothing but the networks."""
-        spare, mount = copy(self), (0, 0, ROOM_HEIGHT, 0, 0, 0)
-        spare.settings = replace(self.settings, mount=mount, odometry_topic="")
-        spare._projector, spare._grids, spare.rig = Projector(quiet=True), None, Rig(spare.settings)
-        spare.memory = self.memory and ScanMemory(MOST_SCANS, Workers())
-        for index, points in enumerate(room_drive(*USUAL_SHAPE), 1):
-            spare.process(points.reshape(-1, 4), index * PERIOD_NS)
+    def upsample(
+        self, scan: Scan, recall: Recall | None = None, outputs: Sequence[Output] | None = None
+    ) -> Stages:
+        """Take a projected scan through every stage. All callers come this way.
+
+        A caller that has had the scan placed by `remember` gives that `recall`.
+        """
+        settings = self.settings  # another thread may adjust them
+        predictor = self.predictor
+        stopwatch = Stopwatch()
+        remembers = bool(recall) or self._memory_status(scan) is Status.OK
+
+        # The pose and the earlier points are found while the first network reads the scan alone.
+        recalling = self._threads.submit(self._earlier_points, scan, recall, settings.max_age)
+        alone = predictor.predict(scan, settings, busy=remembers)
+        stopwatch.lap("network")
+
+        found, earlier, slots = recalling.result()
+        fused = predictor.fuse(scan, alone, slots)
+        stopwatch.lap("memory")
+
+        prediction = predictor.prediction(scan, fused, earlier, slots, settings)
+        if found and not recall:
+            self._insert(found)  # goes on while the clouds are written
+        clouds = {
+            each.output_topic: self._posed(
+                render(scan, prediction, earlier, each, settings), each, scan, found
+            )
+            for each in (settings.outputs if outputs is None else outputs)
+        }
+        stopwatch.lap("points")
+
+        result = self._result(scan, clouds, found)
+        return Stages(earlier, slots, alone, prediction, result, stopwatch.seconds)
+
+    def _earlier_points(
+        self, scan: Scan, recall: Recall | None, max_age: float
+    ) -> tuple[Recall | None, EarlierPoints | None, Slots | None]:
+        """Place the scan, and return the earlier points and the pixels that are offered them."""
+        recall = recall or self.recall(scan)
+        earlier = recall.earlier.within(max_age) if recall else None
+        if not earlier:
+            return recall, None, None
+        return recall, earlier, self.predictor.slots(scan, earlier)
+
+    # The ways in
 
     def __call__(self, points: np.ndarray) -> np.ndarray:
         """Upsample one scan, and return the main output's records.
 
-        `points` are records, or floats with x, y, z and perhaps intensity along the last axis.
+        `points` are records, or floats with x, y, z and perhaps intensity and ring along the last
+        axis.
         """
-        frame = self.project(points)
-        self.remember(prediction := self.predict(frame))
-        return self.render(frame, prediction, self.settings).points
+        main = self.settings.outputs[:1]
+        return self.upsample(self.project(points), outputs=main).result.cloud.points
 
-    def process(
-        self, points: np.ndarray, stamp_ns: int = 0, frame_id: str = ""
-    ) -> dict[str, Cloud]:
+    def process(self, points: np.ndarray, stamp_ns: int = 0, frame_id: str = "") -> Result:
         """Upsample one scan, and return every output by its topic. A stamp of 0 counts as none."""
-        frame, prediction = self.project(points, frame_id), None
+        return self.finish(self.project(points, stamp_ns, frame_id))
+
+    def run(
+        self,
+        source: str | PathLike[str] | Iterable[tuple[np.ndarray, int]],
+        lookahead: int = 0,
+        *,
+        topic: str = "",
+        metadata_topic: str = "",
+    ) -> Iterator[Result]:
+        """Yield a result for each scan of a recording, or of an iterable of points and stamps.
+
+        It begins afresh, and gives the clouds that `lidar-sr upsample` writes.
+        """
+        from lidar_sr_ros.recordings import playback  # a vehicle need not load the bag libraries
+
+        playback.check_lookahead(self, lookahead)
+        return playback.results(source, self, lookahead, topic, metadata_topic)
+
+    def finish(self, scan: Scan, recall: Recall | None = None) -> Result:
+        """Return a projected scan's result. The networks run only if an output needs them."""
         if self.generates:
-            self.remember(prediction := self.predict(frame, stamp_ns))
-        return self.render_all(frame, prediction, stamp_ns)
+            return self.upsample(scan, recall).result
+        recall = recall or self.remember(scan)
+        clouds = {
+            each.output_topic: self._posed(self.measured(scan, each), each, scan, recall)
+            for each in self.settings.outputs
+        }
+        return self._result(scan, clouds, recall)
+
+    def measured(self, scan: Scan, output: Output) -> Cloud:
+        """Return an output's cloud with its generated rows empty. This needs no device."""
+        return render(scan, None, None, output, self.settings)
+
+    def pass_through(
+        self, points: np.ndarray, output: Output, stamp_ns: int = 0, frame_id: str = ""
+    ) -> Cloud:
+        """Return one output with the measured points alone, for a cloud that raised a `GeometryError`."""
+        return passed_through(as_records(points), output, self.rig.mount(frame_id), stamp_ns)
+
+    # Projection
+
+    def project(self, points: np.ndarray, stamp_ns: int = 0, frame_id: str = "") -> Scan:
+        """Project a cloud into a range image. This needs no device."""
+        image = self._projector(as_records(points))
+        if not self._dense or self._dense.grid.rays is not image.grid.rays:
+            self._dense = DenseGrid(image.grid, self._scale(*image.range.shape))
+        mount = self.rig.mount(frame_id, image)
+        stamp_ns = int(stamp_ns)
+        return Scan(image, self._dense, stamp_ns, stamp_ns, frame_id, mount)
+
+    def _scale(self, count: int, width: int) -> int:
+        """Choose the output rows for each of `count` beams, as near to `beams` as every output allows."""
+        beams = self.settings.beams
+        most = self.settings.most_rows
+        if count >= beams or 2 * count > most:
+            raise SettingError(
+                f"the cloud already has {count} beams, and {beams} were asked for: "
+                "ask for more beams, or thin it first with --keep-beams 16 (keep_beams:=16)"
+            )
+        scale = min(max(round(beams / count), 2), most // count)
+        rows = count * scale
+        if rows * width > MAX_POINTS:
+            raise CloudError(
+                f"the output would have {rows * width} points; the limit is {MAX_POINTS}"
+            )
+        self.predictor.check_scale(scale, self.settings)
+        if rows != beams and count not in self._uneven:
+            self._uneven.add(count)
+            log.info("%d is no multiple of the cloud's %d beams, so it gets %d", beams, count, rows)
+        return scale
+
+    # Memory
+
+    def _memory_status(self, scan: Scan) -> Status:
+        """Return OK if the memory is to take this scan, or else why not."""
+        if not (self.memory and self.predictor.can_fuse(self.settings, scan.scale)):
+            return Status.MEMORY_OFF
+        return Status.OK if scan.clock_ns or self.settings.memory > 0 else Status.NO_STAMP
+
+    def recall(self, scan: Scan) -> Recall | None:
+        """Find a scan's pose and its earlier points, if memory is in use. This changes nothing."""
+        if not self.memory or self._memory_status(scan) is not Status.OK:
+            return None
+        if not scan.clock_ns:
+            newest_pose = self.rig.trajectory.newest_ns() if self.settings.odometry_topic else 0
+            scan = replace(scan, clock_ns=newest_pose or self.memory.clock_ns + PERIOD_NS)
+        return self.memory.recall(scan, self.rig.odometry(scan.frame_id))
+
+    def remember(self, scan: Scan) -> Recall | None:
+        """Place a scan and insert it for the scans to come, without upsampling it."""
+        if recall := self.recall(scan):
+            self._insert(recall)
+        return recall
+
+    def _insert(self, recall: Recall) -> None:
+        assert self.memory
+        self.memory.insert(recall)
+        self.rig.note_travel(recall)
+
+    def _posed(self, cloud: Cloud, output: Output, scan: Scan, recall: Recall | None) -> Cloud:
+        pose = recall.cloud_pose if recall else None
+        if pose is not None and output.form.in_detector_frame:
+            pose = self.rig.in_detector_frame(pose, scan.mount)
+        return replace(cloud, pose=pose)
+
+    def _result(self, scan: Scan, clouds: dict[str, Cloud], recall: Recall | None) -> Result:
+        if not recall:
+            return Result(clouds, scan.stamp_ns, self._memory_status(scan))
+        placement = recall.placement
+        return Result(clouds, scan.stamp_ns, placement.status, placement.odometry_problem)
+
+    # State and settings
 
     @property
     def generates(self) -> bool:
@@ -114,12 +270,13 @@ class Upsampler:
 
     def reset(self) -> None:
         """Forget the earlier scans, as before another recording."""
+        self._projector = self._projector.fresh()
         self.rig.reset()
         if self.memory:
             self.memory.reset()
 
     def adjust(self, **values: Any) -> None:
-        """Change the mask or its thresholds. A refused change leaves all as it was."""
+        """Change the mask, its thresholds or `max_age`. A refused change leaves all as it was."""
         settings = Settings.from_mapping(asdict(self.settings) | values)
         for name in values:
             if name not in ADJUSTABLE and getattr(settings, name) != getattr(self.settings, name):
@@ -142,115 +299,30 @@ class Upsampler:
 
     def add_pose(self, stamp_ns: int, pose: np.ndarray) -> None:
         """Take the 4x4 pose of the odometry's child frame. It counts if `odometry_topic` is set."""
-        self.rig.track.add(stamp_ns, pose)
+        self.rig.trajectory.add(stamp_ns, pose)
 
     def add_transform(self, parent: str, child: str, pose: np.ndarray, stamp_ns: int = 0) -> None:
         """Take a frame's 4x4 pose in its parent, as tf gives it. Without a stamp, it is static."""
         self.rig.transforms.add(parent, child, pose, stamp_ns)
 
-    def project(self, points: np.ndarray, frame_id: str = "") -> Frame:
-        """Project a cloud into a range image. This stage and `render` need no device."""
-        scan = self._projector(as_records(points))
-        if not self._grids or self._grids[0].grid.rays is not scan.grid.rays:
-            self._grids = (
-                DenseGrid(scan.grid, self._scale(*scan.range.shape)),
-                DenseGrid(scan.grid, 1),
-            )
-        return Frame(scan, *self._grids, frame_id, self.rig.mount(frame_id, scan))
+    def warm_up(self) -> None:
+        """Open the device, and load or compile the loops, so that the first scan waits for neither."""
+        self.predictor.warm_up(self.settings)
+        carries = any(each.form.carries_earlier for each in self.settings.outputs)
+        kind = bool(self.memory), carries
+        if kind not in _loaded and self.predictor.mask(self.settings) == "confidence":
+            with suppress(ModelError):  # a model for another scale than the usual
+                self._rehearse()
+            _loaded.add(kind)
 
-    def _scale(self, count: int, width: int) -> int:
-        """Choose the output rows for each of `count` beams, as near to `beams` as every output allows."""
-        beams, most = self.settings.beams, self.settings.most_rows
-        if count >= beams or 2 * count > most:
-            raise SettingError(
-                f"the cloud already has {count} beams, and {beams} were asked for: "
-                "ask for more beams, or thin it first with --keep-beams 16 (keep_beams:=16)"
-            )
-        scale = min(max(round(beams / count), 2), most // count)
-        if count * scale * width > MAX_POINTS:
-            raise CloudError(
-                f"the output would have {count * scale * width} points; the limit is {MAX_POINTS}"
-            )
-        self.predictor.check_scale(scale, self.settings)
-        if count * scale != beams and count not in self._uneven:
-            self._uneven.add(count)
-            log.info(
-                "%d is no multiple of the cloud's %d beams, so it gets %d",
-                beams,
-                count,
-                count * scale,
-            )
-        return scale
-
-    def _memory_stamp(self, frame: Frame, stamp_ns: int) -> int:
-        """Return the time at which the memory takes a scan, or 0 if the memory is not to be used."""
-        if not (self.memory and self.predictor.can_fuse(self.settings, frame.dense.scale)):
-            return 0
-        if stamp_ns or self.settings.memory < 0:
-            return stamp_ns
-        if self.settings.odometry_topic and (newest := self.rig.track.newest_ns()):
-            return newest
-        return (self.memory.last.stamp_ns if self.memory.last else 0) + PERIOD_NS
-
-    def localize(self, frame: Frame, stamp_ns: int = 0) -> Localized | None:
-        """Find the scan's pose and query the map, or return None if memory is not in use.
-
-        This changes nothing.
-        """
-        stamp_ns = self._memory_stamp(frame, stamp_ns)
-        return (
-            self.memory.localize(
-                frame.scan, frame.dense, stamp_ns, self.rig.odometry(frame.frame_id)
-            )
-            if self.memory and stamp_ns
-            else None
-        )
-
-    def predict(
-        self, frame: Frame, stamp_ns: int = 0, localized: Localized | None = None
-    ) -> Prediction:
-        """Predict the new pixels.
-
-        This changes nothing. It queries the map itself, unless it is given the result as
-        `localized`.
-        """
-        predictor, settings, offer = self.predictor, self.settings, None
-        if predictor.memory_model and (localized or self._memory_stamp(frame, stamp_ns)):
-            wanted = predictor.memory_model.card.images
-            offer = self._workers.submit(
-                lambda: Offer.of(localized or self.localize(frame, stamp_ns), wanted)
-            ).result
-        scan, altitude = frame.scan, frame.dense.altitude
-        outputs = predictor.outputs(
-            scan.range, altitude, settings, closed=scan.grid.closed, offer=offer
-        )
-        prediction = predictor.prediction(outputs, scan.range, predictor.mask(settings))
-        return with_intensity(prediction, outputs, scan, offer() if offer else None)
-
-    def remember(self, result: Prediction | Localized | None) -> None:
-        """Insert the scan that was last predicted or localized, for the scans to come."""
-        localized = result.localized if isinstance(result, Prediction) else result
-        if self.memory and localized:
-            self.memory.insert(localized)
-            self.rig.note_travel(localized)
-
-    def render(
-        self, frame: Frame, prediction: Prediction | None, output: Output, stamp_ns: int = 0
-    ) -> Cloud:
-        """Return one output's cloud. Without a prediction, its generated rows stay empty."""
-        return render(frame, prediction, output, self.settings, stamp_ns)
-
-    def pass_through(
-        self, points: np.ndarray, output: Output, stamp_ns: int = 0, frame_id: str = ""
-    ) -> Cloud:
-        """Return one output with the measured points alone, for a cloud that raised a `GeometryError`."""
-        return passed_through(as_records(points), output, self.rig.mount(frame_id), stamp_ns)
-
-    def render_all(
-        self, frame: Frame, prediction: Prediction | None, stamp_ns: int
-    ) -> dict[str, Cloud]:
-        """Return every output's cloud by its topic."""
-        outputs = self.settings.outputs
-        return {
-            each.output_topic: self.render(frame, prediction, each, stamp_ns) for each in outputs
-        }
+    def _rehearse(self) -> None:
+        """Take a made-up drive through a copy that shares nothing but the networks."""
+        spare = copy(self)
+        mount = 0, 0, ROOM_HEIGHT, 0, 0, 0
+        spare.settings = replace(self.settings, mount=mount, odometry_topic="")
+        spare._projector = Projector(quiet=True)
+        spare._dense = None
+        spare.rig = Rig(spare.settings)
+        spare.memory = self.memory and ScanMemory(MOST_SCANS, Threads())
+        for index, points in enumerate(room_drive(*USUAL_SHAPE), 1):
+            spare.process(points.reshape(-1, 4), index * PERIOD_NS)

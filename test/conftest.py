@@ -13,6 +13,21 @@ settings.register_profile("quick", derandomize=True, deadline=None, database=Non
 settings.load_profile("quick")
 
 
+def pytest_sessionfinish(session):
+    """With LIDAR_SR_SKIPS, fail on a skip that is not listed for that environment."""
+    environment = os.environ.get("LIDAR_SR_SKIPS")
+    if not environment or hasattr(session.config, "workerinput"):
+        return
+    lines = (Path(__file__).parent / "allowed_skips.txt").read_text().splitlines()
+    rules = [line.partition(": ") for line in lines if not line.startswith("#")]
+    allowed = [reason for where, _, reason in rules if environment in where.split()]
+    reporter = session.config.pluginmanager.get_plugin("terminalreporter")
+    for report in reporter.stats.get("skipped", []):
+        if not any(reason in report.longrepr[2] for reason in allowed):
+            reporter.write_line(f"\nthis skip is not listed: {report.nodeid}: {report.longrepr[2]}")
+            session.exitstatus = pytest.ExitCode.TESTS_FAILED
+
+
 @pytest.fixture(scope="session")
 def real_data():
     folder = Path(os.environ.get("LIDAR_SR_DATA", "no such folder")).resolve()

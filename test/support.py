@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from lidar_sr_ros.cloud.layouts import OUSTER_POINT
+from lidar_sr_ros.cloud.fields import OUSTER_POINT
 
 ROOT = Path(__file__).resolve().parent.parent
 XYZ = {"x": "f4", "y": "f4", "z": "f4"}

@@ -5,11 +5,13 @@ import shlex
 
 import numpy as np
 import pytest
+from driving import dense_scan
 from support import ROOT, scan
 
-from lidar_sr_ros import cli
+from lidar_sr_ros.cli import parser
 from lidar_sr_ros.evaluation.options import EvaluationOptions
 from lidar_sr_ros.experiments.bench import Benchmark
+from lidar_sr_ros.experiments.drive import write_drive
 from lidar_sr_ros.experiments.options import ReproduceOptions
 from lidar_sr_ros.federation import plan as fleet
 from lidar_sr_ros.ros import launching
@@ -77,7 +79,7 @@ def commands(start):
 @pytest.mark.parametrize("line", commands("lidar-sr "))
 def test_every_command_has_only_options_that_exist(line):
     words = shlex.split(line, comments=True)[1:]
-    assert cli.parser().parse_args(words).command == words[0]
+    assert parser().parse_args(words).command == words[0]
 
 
 @pytest.mark.parametrize("line", commands("ros2 launch lidar_sr_ros "))
@@ -99,7 +101,12 @@ def run_example(page):
 
 
 def test_every_python_example_is_tested_here():
-    assert [name for name, _ in examples("python")] == ["evaluate.md", "settings.md", "training.md"]
+    assert [name for name, _ in examples("python")] == [
+        "README.md",
+        "evaluate.md",
+        "settings.md",
+        "training.md",
+    ]
 
 
 def test_the_example_of_the_upsampler_runs(tmp_path, monkeypatch):
@@ -108,6 +115,19 @@ def test_the_example_of_the_upsampler_runs(tmp_path, monkeypatch):
     names = run_example("settings.md")
     assert names["dense"].shape == (128, points.shape[1])
     assert len(names["generated"]) > points.size
+
+
+def test_the_readmes_program_gives_the_files_of_its_command(cli, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    write_drive(tmp_path / "my_bag", [dense_scan(index)[::4] for index in range(4)])
+    names = run_example("README.md")
+    (command,) = re.findall(r"command `lidar-sr (.*?)` writes the same", PAGES[0].read_text())
+    assert cli(*command.split())[0] == 0
+    files = [np.fromfile(each, "f4") for each in sorted(tmp_path.glob("scans/*.bin"))]
+    assert [each.tobytes() for each in names["clouds"]] == [each.tobytes() for each in files]
+    np.testing.assert_allclose(np.loadtxt("scans/times.txt") * 1e9, names["stamps"])
+    poses = np.loadtxt("scans/poses.txt").reshape(4, 3, 4)
+    np.testing.assert_array_equal(poses, np.array(names["poses"])[:, :3])
 
 
 def test_the_example_of_the_simulator_runs():

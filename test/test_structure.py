@@ -6,15 +6,19 @@ import pytest
 from support import ROOT
 
 PARTS = {each.name for each in (ROOT / "lidar_sr_ros").iterdir() if (each / "__init__.py").exists()}
-PIPELINE = {"cloud", "memory", "inference", "rig"}
+PIPELINE = {"support", "cloud", "sensor", "memory", "inference", "rig", "output"}
+SENSOR = {"support", "cloud", "sensor"}
 MAY_USE = {
-    "cloud": set(),
-    "memory": {"cloud"},
-    "rig": {"cloud", "memory"},
-    "networks": {"cloud", "memory"},
-    "inference": {"cloud", "memory", "networks"},
-    "recordings": {"cloud"},
-    "simulation": {"cloud"},
+    "support": set(),
+    "cloud": {"support"},
+    "sensor": {"support", "cloud"},
+    "memory": SENSOR,
+    "rig": SENSOR | {"memory"},
+    "networks": SENSOR | {"memory"},
+    "inference": SENSOR | {"memory", "networks"},
+    "output": PIPELINE,
+    "recordings": SENSOR | {"memory"},
+    "simulation": SENSOR,
     "ros": PIPELINE,
     "evaluation": PIPELINE | {"recordings"},
     "training": PIPELINE | {"recordings", "networks", "simulation", "evaluation"},

@@ -6,10 +6,10 @@ import sys
 from contextlib import suppress
 from importlib import import_module, metadata
 
-from lidar_sr_ros import startup
 from lidar_sr_ros.cli.arguments import LogHandler, Parser
 from lidar_sr_ros.errors import LidarSrError
-from lidar_sr_ros.optional import missing
+from lidar_sr_ros.support import startup
+from lidar_sr_ros.support.optional import missing
 
 COMMANDS = ("upsample", "evaluate", "demo", "train", "export", "federate", "bench", "reproduce")
 _INTERRUPTED = 130
@@ -31,7 +31,8 @@ def parser() -> argparse.ArgumentParser:
 def main(arguments: list[str] | None = None) -> int:
     """Run one subcommand, and return the exit status."""
     log = logging.getLogger("lidar_sr_ros")
-    log.handlers, log.propagate = [LogHandler()], False
+    log.handlers = [LogHandler()]
+    log.propagate = False
     log.setLevel(logging.INFO)
     try:
         with startup.loading(_INTERRUPTED):

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any, NoReturn, TypeVar
 
 from lidar_sr_ros.errors import SettingError
-from lidar_sr_ros.options import Options
+from lidar_sr_ros.support.options import Options
 
 T = TypeVar("T", bound=Options)
 
@@ -29,7 +29,8 @@ class LogHandler(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         """Write a record to standard error, with its level if it is a warning or worse."""
         level = "" if record.levelno < logging.WARNING else f"{record.levelname.lower()}: "
-        text, bars = level + record.getMessage(), sys.modules.get("tqdm")
+        text = level + record.getMessage()
+        bars = sys.modules.get("tqdm")
         (bars.tqdm.write if bars else print)(text, file=sys.stderr)
 
 

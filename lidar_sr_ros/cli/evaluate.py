@@ -8,7 +8,7 @@ from pathlib import Path
 from lidar_sr_ros.cli.arguments import add_options, add_overwrite, check_new, read_options
 from lidar_sr_ros.errors import SettingError
 from lidar_sr_ros.evaluation.options import EvaluationOptions
-from lidar_sr_ros.files import staged
+from lidar_sr_ros.support.files import staged
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -32,7 +32,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     """Print the table, and write both files."""
-    options, figures = read_options(args, EvaluationOptions), args.out.with_suffix(".json")
+    options = read_options(args, EvaluationOptions)
+    figures = args.out.with_suffix(".json")
     check_new(args.out, ".html", args)
     check_new(figures, ".json", args)
     if figures.resolve() in [

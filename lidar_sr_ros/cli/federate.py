@@ -49,7 +49,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def _plan(args: argparse.Namespace) -> Plan:
-    given, preset = given_options(args, Plan), dict(plans.PAPER_SETTINGS if args.preset else {})
+    given = given_options(args, Plan)
+    preset = dict(plans.PAPER_SETTINGS if args.preset else {})
     if given.keys() & {"steps", "seconds"}:
         preset.pop("epochs", None)
     if "start" in given:
@@ -60,11 +61,9 @@ def _plan(args: argparse.Namespace) -> Plan:
 
 def _simulate(args: argparse.Namespace) -> None:
     """Run a whole fleet on this machine. The same command resumes."""
-    plan, given, path = (
-        _plan(args),
-        given_options(args, SimulatedFleet),
-        args.out.with_suffix(".ckpt"),
-    )
+    plan = _plan(args)
+    given = given_options(args, SimulatedFleet)
+    path = args.out.with_suffix(".ckpt")
     if "data" in given and given.setdefault("clients", len(given["data"])) != len(given["data"]):
         raise SettingError("--clients must be the number of recordings, or be left out")
     simulated = SimulatedFleet.from_mapping(
@@ -90,7 +89,8 @@ def _keys(args: argparse.Namespace) -> None:
 
 def _serve(args: argparse.Namespace) -> None:
     """Run the SuperLink and the rounds, and write the model. The same command resumes."""
-    plan, path = _plan(args), args.out.with_suffix(".ckpt")
+    plan = _plan(args)
+    path = args.out.with_suffix(".ckpt")
     listener = Listener.from_mapping(
         (plans.PAPER_TIMEOUT if args.preset else {}) | given_options(args, Listener)
     )

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from lidar_sr_ros.cli import export
 from lidar_sr_ros.cli.arguments import add_options, add_overwrite, check_new, given_options
-from lidar_sr_ros.training.recipe import FORMAT_1, PAPER_SCHEDULE, Recipe
+from lidar_sr_ros.training.recipe import PAPER_SCHEDULE, Recipe
 
 if TYPE_CHECKING:
     from lidar_sr_ros.training.checkpoint import Checkpoint
@@ -37,7 +37,8 @@ def _report(checkpoint: "Checkpoint") -> None:
     from lidar_sr_ros.training.checking import faults, table
     from lidar_sr_ros.training.recorded import SHORTEST_SPLIT
 
-    verdict, start = checkpoint.verdict, checkpoint.recipe.start
+    verdict = checkpoint.verdict
+    start = checkpoint.recipe.start
     if verdict["held_out"]:
         print(table(verdict))
         if verdict["beams"] == [32]:
@@ -56,18 +57,20 @@ def _report(checkpoint: "Checkpoint") -> None:
 
 def run(args: argparse.Namespace) -> None:
     """Train, export, and say how the result compares."""
-    given, path = given_options(args, Recipe), args.out.with_suffix(".ckpt")
+    given = given_options(args, Recipe)
+    path = args.out.with_suffix(".ckpt")
     if args.preset:
         given = PAPER_SCHEDULE | ({"steps": 0} if "minutes" in given else {}) | given
     recipe = Recipe.asked(given)
     check_new(args.out, ".onnx", args)
+    from lidar_sr_ros.inference.migration import FORMAT_1_RECIPE
     from lidar_sr_ros.training.checkpoint import Checkpoint
     from lidar_sr_ros.training.run import run as train
 
     # A run stored in format 1 has the plain defaults, also where it tunes a model.
     if (
         path.exists()
-        and (plain := Recipe.from_mapping(FORMAT_1 | given)) == Checkpoint.load(path).recipe
+        and (plain := Recipe.from_mapping(FORMAT_1_RECIPE | given)) == Checkpoint.load(path).recipe
     ):
         recipe = plain
     checkpoint = train(recipe, path, args.device)

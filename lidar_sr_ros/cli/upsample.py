@@ -1,13 +1,10 @@
 """Upsample a bag, a pcap or cloud files, without ROS."""
 
 import argparse
-import logging
 from pathlib import Path
 
 from lidar_sr_ros.cli.arguments import add_options, add_overwrite, read_options
 from lidar_sr_ros.settings import Settings
-
-log = logging.getLogger(__name__)
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -49,24 +46,18 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     """Convert the recording, and report what became of its scans."""
-    from lidar_sr_ros.conversion import convert
+    from lidar_sr_ros.recordings.conversion import convert
+    from lidar_sr_ros.upsampler import Upsampler
 
     summary = convert(
         args.source,
         args.target,
-        read_options(args, Settings),
+        Upsampler(read_options(args, Settings), warm_up=False),
         topic=args.topic,
         metadata_topic=args.metadata_topic,
         file_format=args.format,
         overwrite=args.overwrite,
         lookahead=args.lookahead,
     )
-    for cause, count in summary.unfit.items():
-        log.warning("%d scans went out with their measured points alone: %s", count, cause)
-    if summary.infinite:
-        log.warning("%d points had infinite coordinates, and count as no return", summary.infinite)
-    for cause, count in summary.forgotten.items():
-        log.warning("%d scans were upsampled without memory: %s", count, cause)
-    for cause, count in summary.without_odometry.items():
-        log.warning("%d scans were placed without the odometry: %s", count, cause)
+    summary.warn()
     print(f"{args.target}: {summary.converted} scans upsampled, {summary.skipped} skipped")

@@ -1,1 +1,1 @@
-"""Point layouts, beam geometry, and the way from points to a range image and back."""
+"""Point formats, and rigid motion."""

@@ -12,6 +12,7 @@ from lidar_sr_ros.errors import CloudError
 
 MAX_POINTS = 2**22
 MAX_POINT_BYTES = 256
+MAX_BEAMS = 256
 _DATATYPES = {1: "i1", 2: "u1", 3: "i2", 4: "u2", 5: "i4", 6: "u4", 7: "f4", 8: "f8"}
 _CODES = {kind: code for code, kind in _DATATYPES.items()}
 
@@ -29,9 +30,11 @@ def check_size(points: int, point_bytes: int) -> None:
 def _point_type(message: Any) -> np.dtype:
     order = ">" if message.is_bigendian else "<"
     found: dict[str, tuple[np.dtype, int]] = {}
-    end, previous = 0, ""
+    end = 0
+    previous = ""
     for field in sorted(message.fields, key=lambda field: field.offset):
-        name, count = field.name, max(field.count, 1)
+        name = field.name
+        count = max(field.count, 1)
         if name in ("", "_"):  # PCL's padding
             continue
         if name in found:
@@ -41,7 +44,8 @@ def _point_type(message: Any) -> np.dtype:
         if field.offset < end:
             raise CloudError(f"fields {previous!r} and {name!r} overlap")
         kind = np.dtype(order + _DATATYPES[field.datatype])
-        end, previous = field.offset + kind.itemsize * count, name
+        end = field.offset + kind.itemsize * count
+        previous = name
         if end > message.point_step:
             raise CloudError(f"field {name!r} ends beyond the point_step of {message.point_step}")
         found[name] = (kind if count == 1 else np.dtype((kind, (count,))), field.offset)
@@ -72,9 +76,12 @@ def stamp_ns(header: Any) -> int:
 
 def decode(message: Any) -> np.ndarray:
     """Return a message's points as (height, width) records, without a copy."""
-    height, width, step = message.height, message.width, message.point_step
+    height = message.height
+    width = message.width
+    step = message.point_step
     check_size(height * width, step)
-    kind, size = _point_type(message), len(message.data)
+    kind = _point_type(message)
+    size = len(message.data)
     # Some drivers leave row_step unset or stale; the data's length settles it.
     row_step = (
         width * step if size == height * width * step else max(message.row_step, width * step)
@@ -117,22 +124,37 @@ def as_bytes(points: np.ndarray) -> np.ndarray:
     return points.reshape(-1).view(np.uint8)
 
 
+def are_rings(values: np.ndarray) -> bool:
+    """Return whether floats are the numbers of beams, as the fifth of nuScenes' points is."""
+    return bool(np.isin(values, np.arange(MAX_BEAMS)).all() and values.any())
+
+
+def _named(floats: np.ndarray) -> np.ndarray:
+    """Return plain floats as records. A fifth that is no ring goes along as `extra`."""
+    if floats.ndim not in (2, 3) or floats.shape[-1] not in (3, 4, 5) or floats.dtype.kind != "f":
+        raise CloudError(
+            f"expected floats with x, y, z and perhaps intensity and ring along the last axis, "
+            f"not {floats.dtype} of shape {floats.shape}"
+        )
+    check_size(floats.size // floats.shape[-1], floats.itemsize)
+    names = ["x", "y", "z", "intensity"][: floats.shape[-1]]
+    if floats.shape[-1] == 5:
+        fifth = floats[..., 4]
+        names.append("ring" if are_rings(fifth[np.isfinite(fifth)]) else "extra")
+    floats = floats.astype(np.promote_types(floats.dtype, np.float32), copy=False)
+    records: np.ndarray = unstructured_to_structured(floats, names=names)
+    return records
+
+
 def as_records(points: np.ndarray) -> np.ndarray:
     """Check a cloud, and return it as little-endian 2-D records.
 
-    It may come as records, or as floats with x, y, z and perhaps intensity along the last axis.
+    It may come as records, or as floats with x, y, z and perhaps intensity and ring along the last
+    axis.
     """
     points = np.asarray(points)
     if points.dtype.names is None:
-        if points.ndim not in (2, 3) or points.shape[-1] not in (3, 4) or points.dtype.kind != "f":
-            raise CloudError(
-                f"expected floats with x, y, z and perhaps intensity along the last axis, "
-                f"not {points.dtype} of shape {points.shape}"
-            )
-        check_size(points.size // points.shape[-1], points.itemsize)
-        names = ["x", "y", "z", "intensity"][: points.shape[-1]]
-        points = points.astype(np.promote_types(points.dtype, np.float32), copy=False)
-        points = unstructured_to_structured(points, names=names)
+        points = _named(points)
     check_size(points.size, points.itemsize)
     if points.ndim > 2:
         raise CloudError(f"expected one scan, not records of shape {points.shape}")

@@ -4,12 +4,14 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from lidar_sr_ros.cloud.codec import fields_of
+from lidar_sr_ros.cloud.codec import MAX_BEAMS as MAX_BEAMS
+from lidar_sr_ros.cloud.codec import fields_of, point_type
+from lidar_sr_ros.cloud.layouts import OUSTER_DRIVER, WHITE
 
 RING = ("ring", "channel")
 TIME = ("t", "time", "timestamp", "time_stamp")
 RANGE = ("range", "distance")  # millimetres as integers, metres as floats
-MAX_BEAMS = 256
+OUSTER_POINT = point_type(OUSTER_DRIVER.fields, OUSTER_DRIVER.point_bytes)
 _LONGEST_TURN = 1.0  # seconds
 _USUAL_REFLECTANCE = 25  # the median of a street scene
 FARTHEST = 1e4  # metres; a coordinate beyond it is no measurement
@@ -96,7 +98,8 @@ def after_stamp(times: np.ndarray, stamp_ns: int) -> np.ndarray:
 
     They may be relative already, or absolute on the stamp's clock or on another.
     """
-    earliest, stamp = times.min(), stamp_ns / 1e9
+    earliest = times.min()
+    stamp = stamp_ns / 1e9
     if earliest <= 1:
         return times
     relative: np.ndarray = times - (stamp if abs(earliest - stamp) < 1 else earliest)
@@ -135,7 +138,7 @@ def reflectance(points: Records) -> np.ndarray:
             values = np.fmax(points[name], 0, dtype=np.float32)
         if top := values.max(initial=0):
             if top <= 1 and (values % 1).any():  # KITTI's scale
-                values = values * 100
+                values = values * WHITE
             elif name == "reflectivity" and top > 255:  # Ouster before calibration
                 values = np.sqrt(values)
             elif top > 255:  # counts of photons, whose scale differs between sensors
@@ -146,3 +149,12 @@ def reflectance(points: Records) -> np.ndarray:
             capped: np.ndarray = np.fmin(values, 255, out=values)
             return capped
     return np.zeros(points.shape, np.float32)
+
+
+def xyzi(points: np.ndarray) -> np.ndarray:
+    """Return the records that have a point as KITTI has them: N x 4, with intensity from 0 to 1."""
+    points = points[np.isfinite(points["x"])]
+    intensity = first(points, "intensity")
+    if intensity is None or intensity.dtype.kind != "f" or not 0 < intensity.max(initial=0) <= 1:
+        intensity = (reflectance(points) / WHITE).clip(0, 1)
+    return np.stack([points["x"], points["y"], points["z"], intensity], 1).astype("<f4")

@@ -1,10 +1,26 @@
 """Rigid motion. A twist is six numbers in the moving frame: velocity, then rate of turn."""
 
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
-from lidar_sr_ros.jit import inlined
+from lidar_sr_ros.support.jit import inlined
+
+
+@dataclass(frozen=True)
+class Pose:
+    """Where the sensor was in the middle of a sweep, and how it moved during it."""
+
+    matrix: np.ndarray = field(default_factory=lambda: np.eye(4))  # into the map's frame
+    twist: np.ndarray = field(default_factory=lambda: np.zeros(6))
+    # The twist with which a deskewed cloud's points were skewed again.
+    undone: np.ndarray | None = None
+
+    @property
+    def skew(self) -> np.ndarray:
+        """The twist that puts the sweep's points in their places."""
+        return self.twist if self.undone is None else self.undone
 
 
 def _cross_matrix(vector: np.ndarray) -> np.ndarray:
@@ -14,8 +30,10 @@ def _cross_matrix(vector: np.ndarray) -> np.ndarray:
 
 def _series(turn: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Return the rotation matrix of a rotation vector, and that matrix's mean along the way."""
-    angle, cross = max(float(np.linalg.norm(turn)), 1e-4), _cross_matrix(turn)
-    a, b = np.sin(angle) / angle, (1 - np.cos(angle)) / angle**2
+    angle = max(float(np.linalg.norm(turn)), 1e-4)
+    cross = _cross_matrix(turn)
+    a = np.sin(angle) / angle
+    b = (1 - np.cos(angle)) / angle**2
     square = cross @ cross
     return np.eye(3) + a * cross + b * square, np.eye(3) + b * cross + (1 - a) / angle**2 * square
 

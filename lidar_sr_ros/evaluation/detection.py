@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from lidar_sr_ros.cloud.layouts import detector_pose
 from lidar_sr_ros.errors import RecordingError, SettingError
 from lidar_sr_ros.evaluation import boxes, kitti
 from lidar_sr_ros.evaluation.boxes import Box
 from lidar_sr_ros.evaluation.options import EvaluationOptions
 from lidar_sr_ros.evaluation.variants import LOOKAHEAD, ORIGINAL
+from lidar_sr_ros.rig.transforms import detector_pose
 
 Frames = dict[str, list[Box]]
 _RECALL_POINTS = 40  # as in KITTI's benchmark
@@ -71,7 +71,8 @@ def _only_labelled(
         return max((box.iou(each) for each in others if each.kind == box.kind), default=0)
 
     def counts(box: Box) -> bool:
-        right, spared = overlap(box, counted), overlap(box, ignored)
+        right = overlap(box, counted)
+        spared = overlap(box, ignored)
         return right >= spared if max(right, spared) > _TOUCHING else camera.could_label(box)
 
     return list(filter(counts, found))
@@ -81,7 +82,8 @@ class Detections:
     """Each variant's boxes, and the true ones, scan by scan."""
 
     def __init__(self, options: EvaluationOptions) -> None:
-        self._options, self._truth = options, Frames()
+        self._options = options
+        self._truth = Frames()
         self._found = defaultdict[str, Frames](dict)
         self._reference = ORIGINAL
         if options.labels and not Path(options.labels).is_dir():
@@ -93,7 +95,8 @@ class Detections:
 
     def add(self, name: str, found: dict[str, list[Box]], mount: tuple[float, ...]) -> None:
         """Add one scan's boxes, by variant."""
-        options, path = self._options, Path(self._options.labels, f"{name}.txt")
+        options = self._options
+        path = Path(self._options.labels, f"{name}.txt")
         if not options.labels:
             self._reference = ORIGINAL if ORIGINAL in found else LOOKAHEAD
             truth = [

@@ -8,10 +8,10 @@ from pathlib import Path
 import numpy as np
 from numpy.lib.recfunctions import structured_to_unstructured
 
-from lidar_sr_ros.cloud.layouts import Cloud
 from lidar_sr_ros.errors import SettingError, one_line
 from lidar_sr_ros.evaluation import boxes
 from lidar_sr_ros.evaluation.boxes import Box
+from lidar_sr_ros.results import Cloud
 
 
 class Detector:
@@ -26,7 +26,8 @@ class Detector:
             raise SettingError(
                 f"--detector must be module:function or file.py:function, not {name!r}"
             )
-        is_file, self._name = place.endswith(".py"), name
+        is_file = place.endswith(".py")
+        self._name = name
         sys.path.append(str(Path(place).resolve().parent if is_file else Path.cwd()))
         try:
             names = (

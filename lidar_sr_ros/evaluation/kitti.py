@@ -71,7 +71,8 @@ class Camera:
 
     def labels(self, path: Path) -> tuple[list[Box], list[Box]]:
         """Read the boxes that count at the moderate difficulty, and those that are to be ignored."""
-        counted, ignored = list[Box](), list[Box]()
+        counted = list[Box]()
+        ignored = list[Box]()
         for number, (kind, *words) in lines_of(path):
             try:
                 cut, hidden, _, _, top, _, bottom, height, width, length, x, y, z, turn = (
@@ -89,7 +90,8 @@ class Camera:
                 continue
             centre = self._to_boxes @ (x, y - height / 2, z, 1)
             ahead = self._to_boxes[:3, :3] @ (math.cos(turn), 0, -math.sin(turn))
-            kind, heading = kind.casefold(), math.atan2(ahead[1], ahead[0])
+            kind = kind.casefold()
+            heading = math.atan2(ahead[1], ahead[0])
             box = Box(
                 centre[0],
                 centre[1],

@@ -13,9 +13,10 @@ from scipy.spatial import cKDTree
 
 from lidar_sr_ros.evaluation.replay import ReplayedScan, seen_by
 from lidar_sr_ros.evaluation.totals import mean_of
-from lidar_sr_ros.memory.reproject import Located
-from lidar_sr_ros.memory.scan_memory import Localized, mapped_backwards
-from lidar_sr_ros.memory.view import VISIBLE, query
+from lidar_sr_ros.memory.earlier import Doubt
+from lidar_sr_ros.memory.scan_memory import Recall, map_backwards
+from lidar_sr_ros.sensor.reproject import Located
+from lidar_sr_ros.status import Status
 
 REACH = 40.0  # metres
 FEWEST_EARLIER, FEWEST_LATER, FEWEST_JUDGED = 5, 3, 3  # scans
@@ -28,7 +29,6 @@ _BESIDE = 0.08  # metres from a ray, within which it would have hit a surface
 _SUPPORTED = 0.25  # metres from a measured point; nearer, pose error or motion may be the cause
 _OVER_GROUND = 0.15  # metres; a point that is no higher counts as ground
 _WORST = 3  # scans that are kept for pictures
-SLOW = "the lidar moved too little"
 
 
 class Added(NamedTuple):
@@ -48,12 +48,15 @@ class Place:
     trails: np.ndarray
 
 
-def _passed(viewer: Localized, points: Located) -> tuple[np.ndarray, np.ndarray]:
+def _passed(viewer: Recall, points: Located) -> tuple[np.ndarray, np.ndarray]:
     """Return whether the beams on both sides of each point pass it, and whether one goes through it."""
-    sweep = viewer.sweep
-    free, altitude = minimum_filter1d(sweep.range, 3, axis=1, mode="wrap"), sweep.altitude[:, 0]
-    place, column = points.row / sweep.scale, np.rint(points.column.clip(0)).astype(int)
-    inside, upper = (place >= 0) & (place < len(free) - 1), place.astype(int).clip(0, len(free) - 2)
+    scan = viewer.scan
+    free = minimum_filter1d(scan.range, 3, axis=1, mode="wrap")
+    altitude = scan.dense.altitude[:, 0]
+    place = points.row / scan.scale
+    column = np.rint(points.column.clip(0)).astype(int)
+    inside = (place >= 0) & (place < len(free) - 1)
+    upper = place.astype(int).clip(0, len(free) - 2)
     beam = np.rint(place).astype(int).clip(0, len(free) - 1)
     # A ray that skims the ground goes far past a point on it, but ends no lower.
     needed = (_UNDER / (-np.sin(altitude)).clip(_UNDER / _LONGEST_PAST)).clip(_CLEAR)
@@ -68,14 +71,17 @@ class LaterTruth:
     """What the later scans know of one scan."""
 
     def __init__(self, replayed: ReplayedScan) -> None:
-        self._replayed, now = replayed, replayed.localized
-        view = query(mapped_backwards(replayed.later), now.sweep, now.placement.pose)
-        located, row = view.located, np.rint(view.located.row).astype(int)
-        off, width = np.abs(located.row - row), now.sweep.range.shape[1]
+        self._replayed = replayed
+        now = replayed.recall
+        later = now.at(now.pose, map_backwards(replayed.later))
+        located = later.earlier.located
+        row = np.rint(later.earlier.located.row).astype(int)
+        off = np.abs(located.row - row)
+        width = now.scan.range.shape[1]
         # The map has left out what moves. One point stands for each pixel, as a withheld beam's would.
         index = np.flatnonzero(
-            (view.state == VISIBLE)
-            & (row % now.sweep.scale > 0)
+            (later.earlier.doubt == Doubt.NONE)
+            & (row % now.scan.scale > 0)
             & (off < _ON_RAY)
             & (located.range < REACH)
         )
@@ -83,28 +89,27 @@ class LaterTruth:
         index = index[
             np.unique(row[index] * width + np.rint(located.column[index]), return_index=True)[1]
         ]
-        self._wanted, self._near = (
-            located.xyz[:, index].T,
-            _NEAR + _NEAR_SHARE * located.range[index],
-        )
+        self._wanted = located.xyz[:, index].T
+        self._near = _NEAR + _NEAR_SHARE * located.range[index]
         self.known = len(index) / (
-            int(np.count_nonzero(now.sweep.range)) * (now.sweep.scale - 1) or 1
+            int(np.count_nonzero(now.scan.range)) * (now.scan.scale - 1) or 1
         )
-        self.measured = now.sweep.xyz[:, now.sweep.range > 0].T
-        nearest = np.full((now.sweep.altitude.size + 1, width), np.inf, np.float32)
-        nearest[: -1 : now.sweep.scale] = (
-            now.sweep.range
+        self.measured = now.scan.xyz[:, now.scan.range > 0].T
+        nearest = np.full((now.scan.dense.altitude.size + 1, width), np.inf, np.float32)
+        nearest[: -1 : now.scan.scale] = (
+            now.scan.range
         )  # beside a ray without a return, nothing is known
-        lasting = (view.unseen >= 0) & (located.row > -1)
+        lasting = (later.unseen >= 0) & (located.row > -1)
         pixels = row[lasting].clip(0), np.rint(located.column[lasting]).astype(int)
         np.minimum.at(nearest, pixels, located.range[lasting])
         self._nearest = minimum_filter1d(nearest, 3, axis=1, mode="wrap")
-        self._surfaces = cKDTree(np.vstack([self.measured, located.xyz[:, view.unseen >= 0].T]))
+        self._surfaces = cKDTree(np.vstack([self.measured, located.xyz[:, later.unseen >= 0].T]))
 
     def _in_plain_view(self, xyz: np.ndarray) -> np.ndarray:
         """Return whether no known surface stands before the (3, N) points, or just behind them."""
-        points = self._replayed.localized.sweep.locate(xyz, np.zeros(6))
-        row, column = points.row.clip(0).astype(int), np.rint(points.column.clip(0)).astype(int)
+        points = self._replayed.recall.scan.locate(xyz, np.zeros(6))
+        row = points.row.clip(0).astype(int)
+        column = np.rint(points.column.clip(0)).astype(int)
         nearest = np.minimum(self._nearest[row, column], self._nearest[row + 1, column])
         clear: np.ndarray = (points.row > -1) & (nearest > points.range + _CLEAR)
         return clear
@@ -116,12 +121,15 @@ class LaterTruth:
 
     def trails(self, added: Added) -> np.ndarray:
         """Return the (N, 3) added points that stand in free space."""
-        now, near = self._replayed.localized, np.linalg.norm(added.xyz, axis=0) < REACH
+        now = self._replayed.recall
+        near = np.linalg.norm(added.xyz, axis=0) < REACH
         near &= self._in_plain_view(added.xyz)
         near &= self._in_plain_view(added.xyz - np.array([[0], [0], [_OVER_GROUND]], np.float32))
-        xyz, column = added.xyz[:, near], added.column[near]
+        xyz = added.xyz[:, near]
+        column = added.column[near]
         alone = self._surfaces.query(xyz.T, distance_upper_bound=_SUPPORTED)[0] > _SUPPORTED
-        xyz, column = xyz[:, alone], column[alone]
+        xyz = xyz[:, alone]
+        column = column[alone]
         votes = sum(
             sum(_passed(each, seen_by(each, now, xyz, column)), 0)
             for each in (now, *self._replayed.later)
@@ -133,21 +141,24 @@ class DriveTotals:
     """The figures of every drive so far."""
 
     def __init__(self, main: str) -> None:
-        self._main, self.worst = main, list[Place]()
+        self._main = main
+        self.worst = list[Place]()
         self._rows = defaultdict[str, dict[int, list[dict[str, float]]]](lambda: defaultdict(list))
-        self.judged, self.causes = 0, Counter[str]()
+        self.judged = 0
+        self.too_slow = 0  # scans of which the later ones saw next to nothing new
+        self.breaks = Counter[Status]()
 
     def truth_of(self, replayed: ReplayedScan) -> LaterTruth | None:
         """Return what later scans know of a scan.
 
         If that is too little, note the cause and return None.
         """
-        if replayed.localized.placement.problem:
-            self.causes[replayed.localized.placement.problem] += 1
+        if (status := replayed.recall.placement.status).is_break:
+            self.breaks[status] += 1
         if len(replayed.earlier) < FEWEST_EARLIER or len(replayed.later) < FEWEST_LATER:
             return None
         if (truth := LaterTruth(replayed)).known < _LEAST_KNOWN:
-            self.causes[SLOW] += 1
+            self.too_slow += 1
             return None
         return truth
 

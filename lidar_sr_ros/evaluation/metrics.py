@@ -9,7 +9,7 @@ from scipy.sparse.csgraph import connected_components
 from scipy.spatial import cKDTree
 from skimage.metrics import structural_similarity
 
-from lidar_sr_ros.tolerances import PHANTOM_GAP, PHANTOM_REACH, RIGHT, RIGHT_SHARE
+from lidar_sr_ros.cloud.tolerances import PHANTOM_GAP, PHANTOM_REACH, RIGHT, RIGHT_SHARE
 
 PEAK = 100.0  # metres: the full scale of PSNR and SSIM
 VOXEL = 0.1  # metres
@@ -26,15 +26,18 @@ class Truth:
     """One scan's true points, prepared for any number of comparisons."""
 
     def __init__(self, xyz: np.ndarray, withheld: np.ndarray) -> None:
-        self.xyz, self.withheld = xyz, withheld
+        self.xyz = xyz
+        self.withheld = withheld
         self.range = np.nan_to_num(np.linalg.norm(xyz, axis=-1))
         self.points = xyz[self.range > 0]
-        self.tree, self.voxels = cKDTree(self.points), _voxels(self.points)
+        self.tree = cKDTree(self.points)
+        self.voxels = _voxels(self.points)
 
     def compare(self, xyz: np.ndarray) -> "Comparison":
         """Compare an output of the same shape, which is NaN where it has no point."""
         ranges = np.nan_to_num(np.linalg.norm(xyz, axis=-1))
-        new, gap = (ranges > 0) & self.withheld, np.zeros(ranges.shape)
+        new = (ranges > 0) & self.withheld
+        gap = np.zeros(ranges.shape)
         gap[new] = self.tree.query(xyz[new])[0]
         return Comparison(self, xyz, ranges, new, gap)
 
@@ -82,8 +85,10 @@ class Comparison:
 
     def figures(self) -> dict[str, float]:
         """Compute every metric of this scan."""
-        truth, points = self.truth, self.xyz[self.range > 0]
-        voxels, mse = _voxels(points), float(np.mean(self.error**2, dtype=float))
+        truth = self.truth
+        points = self.xyz[self.range > 0]
+        voxels = _voxels(points)
+        mse = float(np.mean(self.error**2, dtype=float))
         common = len(np.intersect1d(voxels, truth.voxels, assume_unique=True))
         both = len(voxels) + len(truth.voxels)
         missed = cKDTree(points).query(truth.xyz[self.wanted])[0]
@@ -117,7 +122,8 @@ class Comparison:
         raised = (above > OBSTACLE_HEIGHTS[0]) & (above < OBSTACLE_HEIGHTS[1])
         if not raised.any():
             return []
-        points, above = points[raised], above[raised]
+        points = points[raised]
+        above = above[raised]
         pairs = cKDTree(points).query_pairs(_CLUSTER_GAP, output_type="ndarray").T
         count, labels = connected_components(
             coo_array((np.ones(pairs.shape[1]), tuple(pairs)), (len(points),) * 2), directed=False

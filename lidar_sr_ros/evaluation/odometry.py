@@ -20,7 +20,8 @@ def _kiss_icp(points: np.ndarray) -> Any:
 
     voxel = float(np.clip(np.percentile(np.linalg.norm(points, axis=1), 95) / 20, 0.2, 1))
     config = load_config(None)
-    config.data.deskew, config.mapping.voxel_size = False, voxel
+    config.data.deskew = False
+    config.mapping.voxel_size = voxel
     config.data.min_range = 3 * voxel  # the vehicle's own body moves with the sensor
     config.registration.max_num_threads = 1  # so that a result can be repeated
     return KissICP(config)

@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 
 from lidar_sr_ros.errors import SettingError
-from lidar_sr_ros.options import Options, like, option
 from lidar_sr_ros.settings import BEAMS, MASKS, Output, Settings
+from lidar_sr_ros.support.options import Options, like, option
 
 
 @dataclass(frozen=True)
@@ -33,6 +33,10 @@ class EvaluationOptions(Options):
     metadata: str = option("", "Ouster metadata file, for packets that have none beside them")
     device: str = like(Settings, "device")
     memory: int = like(Settings, "memory")
+    max_age: float = like(Settings, "max_age")
+    odometry_topic: str = like(Settings, "odometry_topic")
+    odometry_mount: tuple[float, ...] = like(Settings, "odometry_mount")
+    vehicle_box: tuple[float, ...] = like(Settings, "vehicle_box")
     odometry: bool = option(
         False, "Compare KISS-ICP's drift on each method's clouds, over the first `--scans` scans"
     )

@@ -11,11 +11,11 @@ from matplotlib.patches import Patch
 from matplotlib.ticker import PercentFormatter, ScalarFormatter
 from scipy.spatial import cKDTree
 
+from lidar_sr_ros.cloud.tolerances import PHANTOM_REACH
 from lidar_sr_ros.evaluation.later_scans import Place
 from lidar_sr_ros.evaluation.metrics import Comparison
 from lidar_sr_ros.evaluation.run import Example
 from lidar_sr_ros.evaluation.variants import INPUT_ALONE, ORIGINAL
-from lidar_sr_ros.tolerances import PHANTOM_REACH
 
 _PLACE_SIZE = 16.0  # metres
 _OUTCOMES = {
@@ -38,8 +38,10 @@ def _outcomes(each: Comparison) -> np.ndarray:
 
 def images(example: Example) -> Figure:
     """Draw the range images, and what became of each pixel."""
-    ours, figure = example.ours, _figure(7.5)
-    panels, truth = figure.subplots(5), ours.truth
+    ours = example.ours
+    figure = _figure(7.5)
+    panels = figure.subplots(5)
+    truth = ours.truth
     near, far = np.percentile(truth.range[truth.range > 0], [1, 99])
     scale = LogNorm(near, far, clip=True)
     ranges = {"Input": truth.range * ~truth.withheld, "Upsampled": ours.range, "Truth": truth.range}
@@ -75,7 +77,8 @@ def images(example: Example) -> Figure:
 
 def views(each: Comparison) -> Figure:
     """Draw the points near the sensor, from above and from the side."""
-    figure, near = _figure(5.2), (each.range > 0) & (each.range < PHANTOM_REACH)
+    figure = _figure(5.2)
+    near = (each.range > 0) & (each.range < PHANTOM_REACH)
     groups = (
         ("generated", near & each.new, "#56b4e9", 0.5),
         ("measured", near & ~each.new, "#222222", 0.5),
@@ -104,7 +107,8 @@ def places(worst: list[Place]) -> Figure:
     """Draw the surroundings of each scan's thickest cluster of points in free space, from above."""
     figure = _figure(4.3)
     for axes, place in zip(figure.subplots(1, len(worst), squeeze=False)[0], worst, strict=True):
-        trails, centre = place.trails[:, :2], np.zeros(2)
+        trails = place.trails[:, :2]
+        centre = np.zeros(2)
         if len(trails):
             centre = trails[
                 cKDTree(trails).query_ball_point(trails, 1, return_length=True).argmax()
@@ -160,10 +164,12 @@ def by_distance(methods: dict[str, Any]) -> Figure:
 
 def paths(source: dict[str, Any]) -> Figure:
     """Plot KISS-ICP's path on each variant, and its distance from the path on the original."""
-    figure, true = _figure(4.2), np.array(source["variants"][ORIGINAL]["path"])
+    figure = _figure(4.2)
+    true = np.array(source["variants"][ORIGINAL]["path"])
     above, apart = figure.subplots(1, 2)
     for name, variant in source["variants"].items():
-        path, style = np.array(variant["path"]), "k--" if name == ORIGINAL else "-"
+        path = np.array(variant["path"])
+        style = "k--" if name == ORIGINAL else "-"
         above.plot(path[:, 0], path[:, 1], style, label=name.replace("$", r"\$"))
         apart.plot(np.linalg.norm(path - true, axis=1), style)
     above.set(title="From above", xlabel="x (m)", ylabel="y (m)")
@@ -175,9 +181,11 @@ def paths(source: dict[str, Any]) -> Figure:
 
 def confidence(figures: dict[str, Any]) -> Figure:
     """Plot the trade that the threshold makes, and what a confidence turns out to mean."""
-    figure, thresholds = _figure(3.9), _numbers(figures["thresholds"])
+    figure = _figure(3.9)
+    thresholds = _numbers(figures["thresholds"])
     trade, meaning = figure.subplots(1, 2)
-    ghosts, recovered = _numbers(figures["ghosts"]), _numbers(figures["recovered"])
+    ghosts = _numbers(figures["ghosts"])
+    recovered = _numbers(figures["recovered"])
     trade.plot(ghosts, recovered, ".-")
     for index in range(2, len(thresholds), 2):
         trade.annotate(
@@ -195,7 +203,8 @@ def confidence(figures: dict[str, Any]) -> Figure:
             trade.plot(*at, marker, markersize=11, label=f"{label}: {value:g}")
     trade.set(title="What each threshold gives", xlabel="ghosts", ylabel="recovered")
     trade.xaxis.set_major_formatter(PercentFormatter(1))
-    middles, calibration = thresholds + 0.025, figures["calibration"]
+    middles = thresholds + 0.025
+    calibration = figures["calibration"]
     meaning.bar(
         middles,
         _numbers(calibration["points"]) / max(sum(calibration["points"]), 1),

@@ -7,102 +7,126 @@ from functools import cached_property
 
 import numpy as np
 
-from lidar_sr_ros.cloud.dense import DenseGrid
-from lidar_sr_ros.errors import CloudError
-from lidar_sr_ros.evaluation.withholding import Task
-from lidar_sr_ros.memory.reproject import Located, transformed
-from lidar_sr_ros.memory.scan_memory import Localized, ScanMemory, unbroken
-from lidar_sr_ros.recordings.sampling import SampledScan, Source
-from lidar_sr_ros.rendering import Frame
-from lidar_sr_ros.rig.rig import Rig
-from lidar_sr_ros.settings import MOST_SCANS, Settings
-from lidar_sr_ros.workers import Workers
+from lidar_sr_ros.cloud.codec import as_records
+from lidar_sr_ros.errors import CloudError, SettingError
+from lidar_sr_ros.evaluation.withholding import KEPT_BEAMS, Task
+from lidar_sr_ros.memory.earlier import EarlierPoints
+from lidar_sr_ros.memory.scan_memory import Recall, before_break
+from lidar_sr_ros.recordings.events import Stamped
+from lidar_sr_ros.recordings.playback import feed
+from lidar_sr_ros.recordings.sampling import Source
+from lidar_sr_ros.sensor.projection import Projector
+from lidar_sr_ros.sensor.range_image import RangeImage
+from lidar_sr_ros.sensor.reproject import Located, transformed
+from lidar_sr_ros.sensor.scan import Scan
+from lidar_sr_ros.settings import BEAMS, MOST_SCANS, Settings
+from lidar_sr_ros.upsampler import Upsampler
 
 PILED, LATER = 10, 8  # scans before each, and after it
 DENSE = 64  # beams from which a recording stands in for a sparse lidar, and is its truth
 
 
-def seen_by(viewer: Localized, source: Localized, xyz: np.ndarray, column: np.ndarray) -> Located:
-    """Locate (3, N) points from those columns of the `source` sweep as the `viewer` would measure them."""
-    ours, theirs = viewer.placement.pose, source.placement.pose
-    points = source.sweep.unskewed(theirs.skew, xyz, column)
-    return viewer.sweep.locate(
-        transformed(points, np.linalg.inv(ours.matrix) @ theirs.matrix), ours.skew
-    )
+def seen_by(viewer: Recall, source: Recall, xyz: np.ndarray, column: np.ndarray) -> Located:
+    """Locate (3, N) points from those columns of the `source` scan as the `viewer` would measure them."""
+    points = source.scan.deskew(source.pose.skew, xyz, column)
+    motion = np.linalg.inv(viewer.pose.matrix) @ source.pose.matrix
+    return viewer.scan.locate(transformed(points, motion), viewer.pose.skew)
 
 
 @dataclass(frozen=True)
 class ReplayedScan:
     """One scan as the pipeline gets it, with the earlier and later scans that share its map."""
 
-    sampled: SampledScan
-    frame: Frame
-    task: Task | None  # if beams were withheld
-    localized: Localized
-    earlier: Sequence[Localized]
-    later: Sequence[Localized] = ()
+    index: int
+    stem: str  # its number, or its file's name
+    name: str  # with the recording's
+    recall: Recall
+    original: RangeImage | None  # with all its beams, if it was thinned
+    task: Task | None  # if its new rows look where withheld beams do
+    earlier: Sequence[Recall]
+    later: Sequence[Recall] = ()
+
+    @property
+    def scan(self) -> Scan:
+        """The pipeline's input."""
+        return self.recall.scan
 
     @cached_property
-    def pile(self) -> tuple[Located, np.ndarray]:
-        """Every point of the earlier scans, moved here and not filtered, with their (2, N) intensities."""
-        parts, intensities = [], [np.zeros((2, 0), np.float32)]
-        for each in (self.localized, *self.earlier):  # the first gives the empty pile its shapes
-            row, column = np.nonzero(each.sweep.range * (each is not self.localized))
-            parts.append(seen_by(self.localized, each, each.sweep.xyz[:, row, column], column))
-            intensities.append(each.sweep.intensity[:, row, column])
-        return Located(*(np.concatenate(each, -1) for each in zip(*parts, strict=True))), np.hstack(
-            intensities
+    def pile(self) -> EarlierPoints:
+        """Every point of the earlier scans, moved here and not filtered."""
+        parts = [self.recall.earlier.take(np.arange(0))]
+        for each in self.earlier:
+            row, column = np.nonzero(each.scan.range)
+            located = seen_by(self.recall, each, each.scan.xyz[:, row, column], column)
+            age = np.full(len(row), (self.scan.time_ns - each.scan.time_ns) / 1e9, np.float32)
+            parts.append(
+                EarlierPoints.standing(located, each.scan.image.intensity[:, row, column], age)
+            )
+        return EarlierPoints.concatenate(parts)
+
+
+class _Inputs:
+    """Makes the pipeline's input of each cloud: as `upsample` does, or `aimed` as in `Task`."""
+
+    def __init__(self, source: Source, settings: Settings, *, aimed: bool) -> None:
+        self._aimed = aimed
+        self._beams = settings.beams
+        self._whole = None
+        if aimed:
+            self._whole = Projector(quiet=True, upright=False)
+        elif source.beams >= DENSE:
+            beams = max(each for each in BEAMS if each <= min(settings.beams, source.beams))
+            settings = replace(settings, keep_beams=KEPT_BEAMS, beams=beams)
+            self._whole = Projector(0 if source.beams % beams else beams, quiet=True)
+        # The pile and the later scans need poses, also where no method has memory.
+        memory = settings.memory if settings.memory > 0 else MOST_SCANS
+        self.upsampler = Upsampler(settings, memory=memory, warm_up=False)
+
+    def __call__(self, cloud: Stamped) -> tuple[Scan, RangeImage | None, Task | None]:
+        original = self._whole(as_records(cloud.points)) if self._whole else None
+        if not (self._aimed and original):
+            scan = self.upsampler.project(cloud.points, cloud.stamp_ns, cloud.frame_id)
+            return scan, original, Task.beside(scan, original) if original else None
+        task = Task.of(original, self._beams)
+        mount = self.upsampler.rig.mount(cloud.frame_id, task.scan.image)
+        scan = Scan(
+            task.scan.image, task.dense, cloud.stamp_ns, cloud.stamp_ns, cloud.frame_id, mount
         )
-
-
-def _inputs(
-    source: Source, beams: int, needed: Collection[int], *, thinned: bool
-) -> Iterator[tuple[SampledScan, Frame, Task | None]]:
-    for sampled in source.take(needed, upright=not thinned):
-        try:
-            if thinned:
-                yield sampled, (task := Task.of(sampled.scan, beams)).frame, task
-            else:
-                grid, scale = sampled.scan.grid, max(round(beams / len(sampled.scan.range)), 2)
-                yield sampled, Frame(sampled.scan, DenseGrid(grid, scale), DenseGrid(grid, 1)), None
-        except CloudError as error:
-            source.skip(sampled.name, error)
+        return scan, original, task
 
 
 def replay(
-    source: Source, settings: Settings, chosen: Collection[int], *, thinned: bool
+    source: Source, settings: Settings, chosen: Collection[int], *, aimed: bool = False
 ) -> Iterator[ReplayedScan]:
-    """Yield the good scans with these indices, with their own beams or `thinned` as in `Task`."""
-    memory, rig = (
-        ScanMemory(settings.memory if settings.memory > 0 else MOST_SCANS, Workers()),
-        Rig(settings),
-    )
-    for message in source.static_transforms():
-        rig.take_transforms(message, static=True)
-    lead = max(PILED, settings.memory)
-    needed = {
-        each
-        for index in chosen
-        for each in range(max(index - lead, 0), min(index + LATER + 1, source.total))
-    }
-    earlier, waiting = deque[Localized](maxlen=PILED), deque[ReplayedScan]()
+    """Yield the good scans with these indices. Every scan before them goes into the memory."""
+    inputs = _Inputs(source, settings, aimed=aimed)
+    earlier = deque[Recall](maxlen=PILED)
+    waiting = deque[ReplayedScan]()
 
     def release() -> Iterator[ReplayedScan]:
-        if (first := waiting.popleft()).sampled.index in chosen:
-            yield replace(first, later=unbroken([each.localized for each in waiting]))
+        if (first := waiting.popleft()).index in chosen:
+            yield replace(first, later=before_break([each.recall for each in waiting]))
 
-    for sampled, frame, task in _inputs(source, settings.beams, needed, thinned=thinned):
-        frame = replace(frame, mount=rig.mount(sampled.frame_id, frame.scan))
-        memory.insert(localized := memory.localize(frame.scan, frame.dense, sampled.stamp_ns, None))
-        rig.note_travel(localized)
-        if not localized.scans:
-            earlier.clear()
-        elif len(earlier) == 1:  # only now is the motion during the first sweep known
-            pose = localized.view.map.keyframes[0].pose
-            earlier[0] = replace(earlier[0], placement=replace(earlier[0].placement, pose=pose))
-        waiting.append(ReplayedScan(sampled, frame, task, localized, list(earlier)))
-        earlier.append(localized)
-        if len(waiting) > LATER:
-            yield from release()
+    with source.open() as recording:
+        events = feed(recording, inputs.upsampler)
+        for index, recorded in source.numbered(events, range(max(chosen, default=0) + LATER + 1)):
+            name = source.name_of(recorded)
+            try:
+                scan, original, task = inputs(recorded.read())
+            except (CloudError, SettingError) as error:
+                source.skip(name, error)
+                continue
+            recall = inputs.upsampler.remember(scan)
+            assert recall
+            if not recall.scans:
+                earlier.clear()
+            elif len(earlier) == 1:  # only now is the motion during the first sweep known
+                earlier[0] = earlier[0].at(recall.map.keyframes[0].pose, earlier[0].map)
+            waiting.append(
+                ReplayedScan(index, recorded.name, name, recall, original, task, list(earlier))
+            )
+            earlier.append(recall)
+            if len(waiting) > LATER:
+                yield from release()
     while waiting:
         yield from release()

@@ -51,7 +51,8 @@ def _task(figures: dict[str, Any]) -> str:
 
 
 def _advice(figures: dict[str, Any]) -> str:
-    trade, limit = figures["confidence"], f"{100 * figures['options']['ghost_limit']:g}%"
+    trade = figures["confidence"]
+    limit = f"{100 * figures['options']['ghost_limit']:g}%"
     if not trade:
         return "No threshold is suggested: the first method does not use the confidence mask."
     if not figures["real_task"]:
@@ -117,7 +118,8 @@ def _embedded(figure: Figure) -> str:
 
 def page(evaluation: Evaluation) -> str:
     """Write the report as HTML that needs no other file."""
-    figures, trade = evaluation.figures, evaluation.figures["confidence"]
+    figures = evaluation.figures
+    trade = evaluation.figures["confidence"]
     drives = figures["odometry"]["sources"] if figures["odometry"] else []
     templates = Environment(
         loader=PackageLoader(__package__, ""), autoescape=True, undefined=StrictUndefined

@@ -23,6 +23,7 @@ from lidar_sr_ros.inference.masks import Prediction
 from lidar_sr_ros.recordings import cloud_files
 from lidar_sr_ros.recordings.sampling import Source, spread
 from lidar_sr_ros.settings import AUTO
+from lidar_sr_ros.upsampler import Stages
 
 log = logging.getLogger(__name__)
 _MOST_JUDGED = 40  # scans of a source, against later scans
@@ -51,9 +52,11 @@ class _Scores:
     """What is kept of the scans so far."""
 
     def __init__(self, names: list[str]) -> None:
-        self.main, self.trade = names[0], ThresholdCurve()
+        self.main = names[0]
+        self.trade = ThresholdCurve()
         self.totals = {name: Totals() for name in (*names, PILE, INPUT_ALONE)}
-        self.scans, self.examples = list[dict[str, Any]](), list[Example]()
+        self.scans = list[dict[str, Any]]()
+        self.examples = list[Example]()
 
     def add(
         self, source: int, name: str, task: Task, clouds: dict[str, np.ndarray], main: Prediction
@@ -74,47 +77,47 @@ class _Run:
     """Takes each scan through the methods, and hands the clouds to the parts of the report."""
 
     def __init__(self, options: EvaluationOptions, export: Path | None) -> None:
-        self.options, self._export = options, export
+        self.options = options
+        self._export = export
         self.detections = Detections(options) if options.detector or options.boxes else None
         if self.detections and options.boxes:
             self.detections.read(Path(options.boxes))
         self._detector = Detector(options.detector) if options.detector else None
         self.methods = variants.methods(options)
         self.first = next(iter(self.methods.values()))
-        self.scores, self.later = (
-            _Scores(list(self.methods)),
-            later_scans.DriveTotals(self.first.model),
-        )
-        self.drives, self.shapes = list[odometry.Paths](), set[tuple[int, int]]()
-        self.forgotten, self.placed, self.threshold = Counter[str](), 0, AUTO
+        self.scores = _Scores(list(self.methods))
+        self.later = later_scans.DriveTotals(self.first.settings.model)
+        self.drives = list[odometry.Paths]()
+        self.shapes = set[tuple[int, int]]()
+        self.forgotten = Counter[str]()
+        self.placed = 0
+        self.threshold = AUTO
 
     def _withheld(
-        self, index: int, replayed: ReplayedScan, task: Task, predictions: dict[str, Prediction]
+        self, index: int, replayed: ReplayedScan, task: Task, stages: dict[str, Stages]
     ) -> None:
         self.shapes.add((len(task.ranges), len(task.truth)))
         if len(self.shapes) > 1:
             raise RecordingError(
-                f"{replayed.sampled.name} has another number of beams than the scans before: "
+                f"{replayed.name} has another number of beams than the scans before: "
                 "evaluate it apart"
             )
-        options, main = self.options, predictions[self.scores.main]
+        main = stages[self.scores.main]
         clouds = {
-            k: task.cloud(v.masked(options.threshold, options.mc_threshold))
-            for k, v in predictions.items()
+            name: task.cloud(method.added(replayed.scan, stages[name])[0])
+            for name, method in self.methods.items()
         }
         clouds |= {PILE: variants.pile_image(replayed, task), INPUT_ALONE: task.cloud(None)}
-        self.scores.add(index, replayed.sampled.name, task, clouds, main)
-        self.forgotten.update(
-            filter(None, [main.localized.placement.problem] if main.localized else [])
-        )
-        self.placed, self.threshold = self.placed + bool(replayed.earlier), main.threshold
-        if options.odometry:
-            pile = np.vstack([clouds[INPUT_ALONE].reshape(-1, 3), replayed.pile[0].xyz.T])
+        self.scores.add(index, replayed.name, task, clouds, main.prediction)
+        if main.result.status.is_break:
+            self.forgotten[str(main.result.status)] += 1
+        self.placed += bool(replayed.earlier)
+        self.threshold = main.prediction.threshold
+        if self.options.odometry:
+            pile = np.vstack([clouds[INPUT_ALONE].reshape(-1, 3), replayed.pile.located.xyz.T])
             self.drives[index].add(clouds | {PILE: pile, ORIGINAL: task.truth})
 
-    def _detect(
-        self, name: str, replayed: ReplayedScan, predictions: dict[str, Prediction]
-    ) -> None:
+    def _detect(self, name: str, replayed: ReplayedScan, stages: dict[str, Stages]) -> None:
         detections = (
             self.detections
             if self._detector and self.detections and self.detections.wants(name)
@@ -123,7 +126,7 @@ class _Run:
         if not (detections or self._export):
             return
         clouds = variants.for_detector(
-            replayed, self.first, predictions, reference=not self.options.labels
+            replayed, self.first, stages, reference=not self.options.labels
         )
         for variant, cloud in clouds.items() if self._export else ():
             (folder := Path(self._export or "", variant)).mkdir(parents=True, exist_ok=True)
@@ -131,61 +134,66 @@ class _Run:
         if detections and self._detector:
             clouds.pop("bicubic", None)  # a detector is slow, and bilinear stands for both
             detections.add(
-                name, {k: self._detector(v) for k, v in clouds.items()}, replayed.frame.mount
+                name, {k: self._detector(v) for k, v in clouds.items()}, replayed.scan.mount
             )
 
     def take(self, index: int, source: Source, prefix: str) -> None:
-        """Evaluate one source.
+        """Evaluate one source, on the clouds that `lidar-sr upsample` gives.
 
-        A sparse one goes through twice: with its own beams for the later scans, and with half of
-        them for the withheld beams.
+        Where their pixels have no withheld beams to be compared with, a second pass aims at some.
         """
-        options, everything = self.options, range(source.total)
-        chosen = list(
-            everything[: options.scans or None]
-            if options.odometry
-            else spread(everything, options.scans)
-        )
+        options = self.options
+        settings = variants.settings_of(options)
+        everything = range(source.total)
+        if options.odometry:
+            chosen = list(everything[: options.scans or None])
+        else:
+            chosen = spread(everything, options.scans)
         judged = set(chosen[:: math.ceil(len(chosen) / _MOST_JUDGED) or 1])
         self.drives.append(odometry.Paths(source.path.name))
-        dense = source.beams >= DENSE
-        for thinned in (True,) if dense else (False, True):
-            log.info(
-                "%s: upsampling %s",
-                source.path.name,
-                "with beams withheld" if thinned else "its own beams",
-            )
-            wanted = set(chosen) if thinned or self._export or self._detector else judged
-            for replayed in replay(source, variants.settings_of(options), wanted, thinned=thinned):
-                predictions = {name: each.predict(replayed) for name, each in self.methods.items()}
-                if replayed.task:
-                    self._withheld(index, replayed, replayed.task, predictions)
-                if thinned != dense:
-                    continue
-                self._detect(prefix + replayed.sampled.stem, replayed, predictions)
-                if replayed.sampled.index in judged and (truth := self.later.truth_of(replayed)):
-                    clouds = variants.for_later_scans(replayed, self.methods, predictions)
-                    self.later.add(index, replayed.sampled.name, truth, clouds)
+        compared = len(self.scores.scans)
+
+        log.info("%s: upsampling", source.path.name)
+        needs_all = source.beams >= DENSE or self._export or self._detector
+        for replayed in replay(source, settings, set(chosen) if needs_all else judged):
+            stages = self._upsample(index, replayed)
+            self._detect(prefix + replayed.stem, replayed, stages)
+            if replayed.index in judged and (truth := self.later.truth_of(replayed)):
+                clouds = variants.for_later_scans(replayed, self.methods, stages)
+                self.later.add(index, replayed.name, truth, clouds)
+
+        if len(self.scores.scans) == compared:
+            log.info("%s: upsampling towards withheld beams", source.path.name)
+            for replayed in replay(source, settings, set(chosen), aimed=True):
+                self._upsample(index, replayed)
+
+    def _upsample(self, index: int, replayed: ReplayedScan) -> dict[str, Stages]:
+        """Take a scan through every method, and compare them with any withheld beams."""
+        stages = {name: each.run(replayed) for name, each in self.methods.items()}
+        if replayed.task:
+            self._withheld(index, replayed, replayed.task, stages)
+        return stages
 
 
 def evaluate(
     paths: list[Path], options: EvaluationOptions, export: Path | None = None
 ) -> Evaluation:
     """Compare every method on every source, and write the clouds for a detector into `export`."""
-    run, sources = (
-        _Run(options, export),
-        [Source(p, options.topic, options.metadata) for p in paths],
-    )
+    run = _Run(options, export)
+    sources = [Source(p, options.topic, options.metadata) for p in paths]
     for index, source in enumerate(sources):
-        run.take(index, source, f"{index}_" * (len(sources) > 1))
-    scores, skipped = run.scores, [each for source in sources for each in source.skipped]
+        run.take(index, source, f"{index}_" if len(sources) > 1 else "")
+    scores = run.scores
+    skipped = [each for source in sources for each in source.skipped]
     if not scores.scans:
         raise RecordingError(f"there is no scan to evaluate{': ' + skipped[-1] if skipped else ''}")
 
     ((kept, restored),) = run.shapes
     real_task = kept == KEPT_BEAMS and restored >= DENSE
     confidence = (
-        scores.trade.summary(options.ghost_limit) if run.first.mask == "confidence" else None
+        scores.trade.summary(options.ghost_limit)
+        if run.first.settings.mask == "confidence"
+        else None
     )
     if confidence:
         confidence["in_use"] = (
@@ -197,7 +205,7 @@ def evaluate(
     needless = [] if run.placed else [PILE, *(k for k, v in run.methods.items() if v.remembers)]
     methods = {name: each.summary() for name, each in scores.totals.items() if name not in needless}
     if later := run.later.summary():
-        words = verdict.verdict(later, run.first.model, run.later.judged)
+        words = verdict.verdict(later, run.first.settings.model, run.later.judged)
     else:
         text = verdict.without_verdict(run.later, max(each.total for each in sources))
         words = {"helps": None, "text": text, "advice": "", "settings": None}

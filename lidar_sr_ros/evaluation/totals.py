@@ -29,7 +29,8 @@ class Totals:
 
     def add(self, source: int, comparison: Comparison) -> dict[str, float]:
         """Count a scan, and return its figures."""
-        true, ours = comparison.truth.range, comparison.range
+        true = comparison.truth.range
+        ours = comparison.range
         compared = comparison.new & comparison.wanted
         groups = (
             true[comparison.wanted],
@@ -78,7 +79,8 @@ class ThresholdCurve:
         recovered, ghosts, phantoms = np.mean(
             [np.mean(each, 0) for each in self._by_source.values()], 0
         )
-        within, points = THRESHOLDS[(ghosts <= ghost_limit) & (recovered > 0)], self._counts[0]
+        within = THRESHOLDS[(ghosts <= ghost_limit) & (recovered > 0)]
+        points = self._counts[0]
         return {
             "thresholds": THRESHOLDS.tolist(),
             "recovered": recovered.tolist(),

@@ -5,19 +5,22 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from lidar_sr_ros.cloud.dense import DenseGrid, Earlier, Generated
-from lidar_sr_ros.cloud.layouts import Cloud
+from lidar_sr_ros.cloud.layouts import LAYOUTS
 from lidar_sr_ros.evaluation.later_scans import Added
 from lidar_sr_ros.evaluation.options import EvaluationOptions
 from lidar_sr_ros.evaluation.replay import ReplayedScan
 from lidar_sr_ros.evaluation.withholding import Task
 from lidar_sr_ros.inference import classical
-from lidar_sr_ros.inference.masks import Prediction
-from lidar_sr_ros.memory.carry import nearest_pixels
+from lidar_sr_ros.inference.masks import Generated
+from lidar_sr_ros.inference.predictor import Predictor
+from lidar_sr_ros.memory.earlier import EarlierPoints
 from lidar_sr_ros.memory.scan_memory import with_later
-from lidar_sr_ros.rendering import Frame, laid_out, new_points
+from lidar_sr_ros.output.rendering import added_points, assemble
+from lidar_sr_ros.results import Cloud
+from lidar_sr_ros.sensor.dense_grid import DenseGrid
+from lidar_sr_ros.sensor.scan import Scan
 from lidar_sr_ros.settings import Settings
-from lidar_sr_ros.upsampler import Upsampler
+from lidar_sr_ros.upsampler import Stages, Upsampler
 
 INPUT_ALONE, PILE, ORIGINAL, LOOKAHEAD = "input alone", "pile", "original", "lookahead"
 ONE_SCAN, FOR_DETECTORS = ", memory 0", ", for detectors"  # after a model's name
@@ -25,26 +28,35 @@ ONE_SCAN, FOR_DETECTORS = ", memory 0", ", for detectors"  # after a model's nam
 
 @dataclass(frozen=True)
 class Method:
-    """A mask, with or without memory. A model's methods share one pipeline."""
+    """A model and a mask, with or without memory."""
 
-    model: str
     upsampler: Upsampler
-    mask: str
-    remembers: bool = False
 
-    def predict(self, replayed: ReplayedScan) -> Prediction:
-        """Predict one scan's new pixels."""
-        upsampler = self.upsampler
-        upsampler.adjust(mask=self.mask)
-        fuses = self.remembers and upsampler.predictor.can_fuse(
-            upsampler.settings, replayed.frame.dense.scale
-        )
-        return upsampler.predict(replayed.frame, 0, replayed.localized if fuses else None)
+    @property
+    def settings(self) -> Settings:
+        """The settings with which `lidar-sr upsample` writes the same clouds."""
+        return self.upsampler.settings
+
+    @property
+    def remembers(self) -> bool:
+        """Whether it draws on earlier scans."""
+        return bool(self.upsampler.memory)
+
+    def run(self, replayed: ReplayedScan) -> Stages:
+        """Take one scan through the pipeline."""
+        return self.upsampler.upsample(replayed.scan, replayed.recall if self.remembers else None)
+
+    def added(
+        self, scan: Scan, stages: Stages, layout: str = "same"
+    ) -> tuple[Generated, EarlierPoints | None]:
+        """Return the points that the cloud of a layout has beside the measured ones."""
+        output = replace(self.settings.outputs[0], layout=layout)
+        return added_points(scan, stages.prediction, stages.earlier, output, self.settings)
 
 
 def settings_of(options: EvaluationOptions) -> Settings:
     """Return the pipeline's settings that all methods share."""
-    names = "beams", "threshold", "mc_threshold", "mc_passes", "mount", "memory"
+    names = options.options().keys() & Settings.options().keys() - {"device"}
     layout = "pv-rcnn" if options.export or options.detector else "same"
     return Settings.from_mapping(
         {name: getattr(options, name) for name in names} | {"layout": layout}
@@ -57,105 +69,96 @@ def methods(options: EvaluationOptions) -> dict[str, Method]:
     Where a model can use memory, its first mask comes twice: with memory, and without.
     """
     found: dict[str, Method] = {}
-    shared = replace(settings_of(options), memory=-bool(options.memory))
     for model in dict.fromkeys([*options.models, *classical.METHODS]):
         learned = model not in classical.METHODS
-        upsampler = Upsampler(
-            shared, model=model, device=options.device if learned else "cpu", warm_up=False
-        )
-        possible = upsampler.predictor.possible_masks
+        device = options.device if learned else "cpu"
+        own = replace(settings_of(options), model=model, device=device, memory=-1)
+        predictor = Predictor(own)
+        possible = predictor.possible_masks
         masks = [mask for mask in options.masks if mask in possible] or possible[:1]
         for mask in masks:
             name = f"{model}, mask {mask}" if learned else model
-            if upsampler.memory and mask == masks[0] != "mc-dropout":
-                count = f" {options.memory}" * (options.memory > 0)
-                found[f"{name}, memory{count}"] = Method(model, upsampler, mask, remembers=True)
-            found[name] = Method(model, upsampler, mask)
+            if options.memory and predictor.memory_model and mask == masks[0] != "mc-dropout":
+                count = f" {options.memory}" if options.memory > 0 else ""
+                found[f"{name}, memory{count}"] = Method(Upsampler(own, mask=mask, warm_up=False))
+            found[name] = Method(Upsampler(own, mask=mask, memory=0, warm_up=False))
     return found
 
 
-def _added(frame: Frame, generated: Generated, earlier: Earlier | None = None) -> Added:
-    new = generated.range > 0
-    xyz, column = np.array(frame.dense.points(generated.range))[:, new], np.nonzero(new)[2]
-    return (
-        Added(np.c_[xyz, earlier.xyz], np.r_[column, earlier.column])
-        if earlier
-        else Added(xyz, column)
-    )
-
-
-def _pile(replayed: ReplayedScan) -> Earlier:
-    located, intensity = replayed.pile
-    return Earlier(
-        located.xyz, intensity, *nearest_pixels(located, replayed.frame.dense.altitude.size)
-    )
+def _points(scan: Scan, generated: Generated | None, earlier: EarlierPoints | None) -> Added:
+    xyz = [np.zeros((3, 0), np.float32)]
+    columns = [np.zeros(0, int)]
+    if generated:
+        new = generated.range > 0
+        xyz.append(np.array(scan.dense.points(generated.range))[:, new])
+        columns.append(np.nonzero(new)[2])
+    if earlier:
+        xyz.append(earlier.located.xyz)
+        columns.append(earlier.pixels(scan.dense.altitude.size)[1])
+    return Added(np.hstack(xyz), np.hstack(columns))
 
 
 def for_later_scans(
-    replayed: ReplayedScan, found: dict[str, Method], predictions: dict[str, Prediction]
+    replayed: ReplayedScan, found: dict[str, Method], stages: dict[str, Stages]
 ) -> dict[str, Added]:
     """Return the points that each method adds to a scan.
 
     The methods are each model's default path, under its name; the first model's other paths; and
     the baselines.
     """
-    pile, clouds = _pile(replayed), dict[str, Added]()
+    scan = replayed.scan
+    clouds = dict[str, Added]()
+
+    def points(name: str, layout: str = "same") -> Added:
+        return _points(scan, *found[name].added(scan, stages[name], layout))
+
     for name, method in found.items():
-        settings, first = replace(method.upsampler.settings, layout="same"), len(clouds) == 0
-        if method.model not in clouds:
-            clouds[method.model] = _added(
-                replayed.frame, *new_points(replayed.frame, predictions[name], settings, settings)
-            )
-        if first and method.remembers:
-            output, alone = (
-                replace(settings, layout="autoware"),
-                predictions[name.rpartition(", memory")[0]],
-            )
-            clouds[method.model + FOR_DETECTORS] = _added(
-                replayed.frame, *new_points(replayed.frame, predictions[name], output, settings)
-            )
-            clouds[method.model + ONE_SCAN] = _added(
-                replayed.frame, *new_points(replayed.frame, alone, settings, settings)
-            )
+        model = method.settings.model
+        is_first = not clouds
+        if model not in clouds:
+            clouds[model] = points(name)
+        if is_first and method.remembers:
+            clouds[model + FOR_DETECTORS] = points(name, "autoware")
+            clouds[model + ONE_SCAN] = points(name.rpartition(", memory")[0])
     return clouds | {
-        PILE: Added(pile.xyz, pile.column),
-        INPUT_ALONE: Added(pile.xyz[:, :0], pile.column[:0]),
+        PILE: _points(scan, None, replayed.pile),
+        INPUT_ALONE: _points(scan, None, None),
     }
 
 
 def pile_image(replayed: ReplayedScan, task: Task) -> np.ndarray:
     """Return the pile shaped like the truth, with the nearest of its points in each withheld pixel."""
-    located, pile, image = replayed.pile[0], _pile(replayed), task.cloud(None)
-    index = np.flatnonzero((located.row > -1) & task.withheld[pile.row, 0])
+    located = replayed.pile.located
+    row, column = replayed.pile.pixels(len(task.truth))
+    index = np.flatnonzero((located.row > -1) & task.withheld[row, 0])
     index = index[np.argsort(-located.range[index])]
-    image[pile.row[index], pile.column[index]] = located.xyz[:, index].T
+    image = task.cloud(None)
+    image[row[index], column[index]] = located.xyz[:, index].T
     return image
 
 
 def for_detector(
-    replayed: ReplayedScan, first: Method, predictions: dict[str, Prediction], *, reference: bool
+    replayed: ReplayedScan, first: Method, stages: dict[str, Stages], *, reference: bool
 ) -> dict[str, Cloud]:
     """Return every variant in the `pv-rcnn` layout, under a name that suits a folder.
 
     The `reference` of a sparse recording, which has no original, is its cloud with later scans.
     """
-    upsampler, frame, output = first.upsampler, replayed.frame, first.upsampler.settings
-    measured = replace(output, measured_only=True)
+    scan = replayed.scan
+    layout = LAYOUTS["pv-rcnn"]
     clouds = {
-        INPUT_ALONE: upsampler.render(frame, None, measured),
-        PILE: laid_out(frame, frame.dense, None, _pile(replayed), output, output, 0),
+        INPUT_ALONE: assemble(replace(scan, dense=scan.dense.measured), None, None, layout),
+        PILE: assemble(scan, None, replayed.pile, layout),
     }
-    if replayed.task:
-        whole = DenseGrid(replayed.task.original.grid, 1)
-        clouds[ORIGINAL] = upsampler.render(
-            Frame(replayed.task.original, whole, whole, mount=frame.mount), None, measured
-        )
+    if original := replayed.original:
+        whole = replace(scan, image=original, dense=DenseGrid(original.grid, 1))
+        clouds[ORIGINAL] = assemble(whole, None, None, layout)
     elif reference:
-        ahead = replace(replayed, localized=with_later(replayed.localized, replayed.later))
-        clouds[LOOKAHEAD] = upsampler.render(frame, first.predict(ahead), output)
-    for name, prediction in predictions.items():
+        ahead = replace(replayed, recall=with_later(replayed.recall, replayed.later))
+        clouds[LOOKAHEAD] = first.run(ahead).result.cloud
+    for name, each in stages.items():
         folder = re.sub(r"\W+", "_", name, flags=re.ASCII).strip("_")[-100:]
         while folder in (*clouds, ORIGINAL, LOOKAHEAD):
             folder += "_"
-        clouds[folder] = upsampler.render(frame, prediction, output)
+        clouds[folder] = each.result.cloud
     return {name.replace(" ", "_"): cloud for name, cloud in clouds.items()}

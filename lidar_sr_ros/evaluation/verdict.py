@@ -13,10 +13,8 @@ _CLEAR_RATIO = 2  # of `trails`, from which one method clearly has more than ano
 
 def _beats(one: dict[str, float], other: dict[str, float]) -> bool:
     """Return whether `one` is clearly better in one figure, and not clearly worse in the other."""
-    gain, ratio = (
-        one["covered"] - other["covered"],
-        (one["trails"] + _FEW_TRAILS) / (other["trails"] + _FEW_TRAILS),
-    )
+    gain = one["covered"] - other["covered"]
+    ratio = (one["trails"] + _FEW_TRAILS) / (other["trails"] + _FEW_TRAILS)
     return (gain > _CLEAR_GAIN and ratio < _CLEAR_RATIO) or (
         ratio < 1 / _CLEAR_RATIO and gain > -_CLEAR_GAIN
     )
@@ -27,10 +25,10 @@ def without_verdict(totals: later_scans.DriveTotals, longest: int) -> str:
     start = "There is no verdict against later scans, because"
     if longest < SHORTEST:
         return f"{start} the drive is too short: it has {longest} scans, and needs {SHORTEST} in a row."
-    cause = max(totals.causes, key=lambda each: totals.causes[each], default="")
-    if cause == later_scans.SLOW:
+    if totals.too_slow > max(totals.breaks.values(), default=0):
         return f"{start} the drive is too slow: later scans see next to nothing new. Record it in motion."
-    if cause:
+    if totals.breaks:
+        ((cause, _),) = totals.breaks.most_common(1)
         return f"{start} the scans cannot be registered: {cause}."
     return f"{start} too few scans were taken: give more with --scans."
 
@@ -41,7 +39,9 @@ def verdict(figures: dict[str, Any], model: str, judged: int) -> dict[str, Any]:
     carried, one_scan = (figures.get(model + each, ours) for each in (FOR_DETECTORS, ONE_SCAN))
     settings = {} if model == "fast" else {"model": model}
     if _beats(one_scan, ours):
-        ours, carried, settings = one_scan, one_scan, settings | {"memory": "0"}
+        ours = one_scan
+        carried = one_scan
+        settings = settings | {"memory": "0"}
     helps = ours["covered"] > alone["covered"] + _CLEAR_GAIN and not (
         _beats(pile, ours) and _beats(pile, carried)
     )

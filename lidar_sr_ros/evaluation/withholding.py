@@ -5,60 +5,84 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from lidar_sr_ros.cloud.dense import DenseGrid, Generated
-from lidar_sr_ros.cloud.grid import Scan
 from lidar_sr_ros.errors import CloudError
+from lidar_sr_ros.inference.masks import Generated
 from lidar_sr_ros.recordings.sampling import SampledScan, Source
-from lidar_sr_ros.rendering import Frame
+from lidar_sr_ros.sensor.dense_grid import DenseGrid
+from lidar_sr_ros.sensor.geometry import Beams
+from lidar_sr_ros.sensor.range_image import RangeImage
+from lidar_sr_ros.sensor.scan import Scan
 
-MIN_RANGE, MAX_RANGE = 0.5, 100.0  # metres; returns outside are left out on both sides
+MIN_RANGE, MAX_RANGE = 0.5, 100.0  # metres; returns outside are left out of the truth
 KEPT_BEAMS = 16
+
+
+def _within_reach(ranges: np.ndarray) -> np.ndarray:
+    kept: np.ndarray = ranges * ((ranges >= MIN_RANGE - 1e-4) & (ranges <= MAX_RANGE + 1e-4))
+    return kept
+
+
+def _truth(xyz: np.ndarray, ranges: np.ndarray) -> np.ndarray:
+    return np.where(ranges[..., None] > 0, np.moveaxis(xyz, 0, -1), np.nan)
+
+
+def _look_alike(dense: DenseGrid, true: Beams) -> bool:
+    """Return whether each row of the output is within one mean spacing of its true beam."""
+    apart = np.abs(dense.altitude.ravel() - true.altitude).max()
+    return bool(apart <= np.ptp(true.altitude) / len(true))
 
 
 @dataclass(frozen=True)
 class Task:
     """One scan's input and truth."""
 
-    truth: np.ndarray  # (rows, columns, 3), NaN for no return
-    original: Scan  # with those rows
     scan: Scan  # with the kept beams
-    dense: DenseGrid
+    truth: np.ndarray  # (rows, columns, 3), NaN for no return
+    true_range: np.ndarray  # (rows, columns)
 
     @classmethod
-    def of(cls, scan: Scan, beams: int, *, aim: bool = False) -> "Task":
+    def beside(cls, scan: Scan, original: RangeImage) -> "Task | None":
+        """Give a scan the truth that it was thinned from, if its output's pixels are the same."""
+        beams, scale, width = scan.shape
+        if original.range.shape != (beams * scale, width) or scan.dense.first_row:
+            return None
+        if original.grid.inverted or not _look_alike(scan.dense, original.grid.rays.beams):
+            return None
+        ranges = _within_reach(original.range)
+        task = cls(scan, _truth(original.xyz, ranges), ranges)
+        return task if ranges[task.withheld[:, 0]].any() else None
+
+    @classmethod
+    def of(cls, image: RangeImage, beams: int, *, aim: bool = False) -> "Task":
         """Withhold all but 16 of a scan's beams, or every other one if it has fewer than 32.
 
         With `aim`, the new rows always look where the withheld beams do.
         """
-        count = len(scan.range)
+        count = len(image.range)
         rows = beams if count > beams and count % beams == 0 else count
         kept = KEPT_BEAMS if rows >= 2 * KEPT_BEAMS else rows // 2
         if kept < 4 or rows // kept not in (2, 4, 8, 16) or rows % kept:
             raise CloudError(f"its {count} beams cannot be thinned evenly to {kept}")
-        grid = scan.grid.thinned(rows)
-        image = np.ascontiguousarray(scan.xyz[:, :: count // rows])
-        ranges = scan.range[:: count // rows]
-        ranges = ranges * ((ranges >= MIN_RANGE - 1e-4) & (ranges <= MAX_RANGE + 1e-4))
-        scale, sparse = rows // kept, grid.thinned(kept)
-        dense, true = DenseGrid(sparse, scale), grid.rays.beams
-        # Where the withheld beams are far from evenly spaced, aim at them, as metadata would.
-        if (
-            aim
-            or np.abs(dense.altitude.ravel() - true.altitude).max() > np.ptp(true.altitude) / rows
-        ):
-            dense = DenseGrid(replace(sparse, table=true), scale)
+        scale = rows // kept
+        ranges = _within_reach(image.range[:: count // rows])
         if not ranges[::scale].any() or not np.delete(ranges, np.s_[::scale], 0).any():
             raise CloudError("the kept or the withheld beams have no return")
-        original = replace(scan, grid=grid, returned=ranges > 0, range=ranges, xyz=image)
+
+        grid = image.grid.thinned(rows)
+        sparse = grid.thinned(kept)
+        dense = DenseGrid(sparse, scale)
+        # Where the withheld beams are far from evenly spaced, aim at them, as metadata would.
+        if aim or not _look_alike(dense, grid.rays.beams):
+            dense = DenseGrid(replace(sparse, table=grid.rays.beams), scale)
         given = replace(
-            scan,
+            image,
             grid=sparse,
             returned=ranges[::scale] > 0,
             range=ranges[::scale].copy(),
-            xyz=image[:, ::scale].copy(),
+            xyz=image.xyz[:, :: count // kept].copy(),
+            delays=None if image.delays is None else image.delays[:: count // kept],
         )
-        xyz = np.moveaxis(image, 0, -1)
-        return cls(np.where(ranges[..., None] > 0, xyz, np.nan), original, given, dense)
+        return cls(Scan(given, dense), _truth(image.xyz[:, :: count // rows], ranges), ranges)
 
     @property
     def ranges(self) -> np.ndarray:
@@ -66,9 +90,9 @@ class Task:
         return self.scan.range
 
     @property
-    def frame(self) -> Frame:
-        """The input, as the pipeline takes it."""
-        return Frame(self.scan, self.dense, DenseGrid(self.scan.grid, 1))
+    def dense(self) -> DenseGrid:
+        """The rays of the output."""
+        return self.scan.dense
 
     @property
     def withheld(self) -> np.ndarray:
@@ -97,7 +121,7 @@ def tasks_of(
     """
     for sampled in source.take(chosen):
         try:
-            task = Task.of(sampled.scan, beams, aim=aim)
+            task = Task.of(sampled.image, beams, aim=aim)
         except CloudError as error:
             source.skip(sampled.name, error)
         else:

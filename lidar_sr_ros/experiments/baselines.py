@@ -13,8 +13,11 @@ class _Graph:
     """Builds a chain of operators, and counts its weights and arithmetic."""
 
     def __init__(self, rows: int, columns: int) -> None:
-        self.shape, self.weights, self.flop = [1, 1, rows, columns], 0, 0
-        self._nodes, self._tensors = list[NodeProto](), dict[str, TensorProto]()
+        self.shape = [1, 1, rows, columns]
+        self.weights = 0
+        self.flop = 0
+        self._nodes = list[NodeProto]()
+        self._tensors = dict[str, TensorProto]()
 
     def op(self, kind: str, *inputs: str, **attributes: object) -> str:
         name = f"t{len(self._nodes)}"
@@ -22,7 +25,8 @@ class _Graph:
         return name
 
     def kernel(self, shape: tuple[int, int], pixels: int, name: str = "") -> str:
-        name, size = name or f"w{len(self._nodes)}", 9 * shape[0] * shape[1]
+        name = name or f"w{len(self._nodes)}"
+        size = 9 * shape[0] * shape[1]
         self.flop += 2 * size * pixels
         if name not in self._tensors:
             values = np.random.default_rng(0).standard_normal((*shape, 3, 3), np.float32)
@@ -56,7 +60,8 @@ class _Graph:
         session = runtime.onnxruntime().InferenceSession(
             model.SerializeToString(), options, providers
         )
-        feed, marks = {"x": np.random.default_rng(0).random(self.shape, np.float32)}, []
+        feed = {"x": np.random.default_rng(0).random(self.shape, np.float32)}
+        marks = []
         for _ in range(7):
             session.run(None, feed)
             marks.append(time.perf_counter())
@@ -65,7 +70,8 @@ class _Graph:
 
 def published(columns: int) -> _Graph:
     """Build FOTV-HQS's convolutions at 64 beams, which are six passes of its five-layer denoiser."""
-    graph, x = _Graph(64, columns), "x"
+    graph = _Graph(64, columns)
+    x = "x"
     for _ in range(6):
         for layer, (inputs, outputs) in enumerate(pairwise((1, 64, 64, 64, 64, 1))):
             x = graph.conv(x, inputs, outputs, 64 * columns, f"layer{layer}")
@@ -75,7 +81,8 @@ def published(columns: int) -> _Graph:
 
 def unet(columns: int) -> _Graph:
     """Build the U-Net of LiDAR-SR (Shan et al., 2020) at x4, with its normalisation folded in."""
-    graph, pixels = _Graph(16, columns), 64 * columns
+    graph = _Graph(16, columns)
+    pixels = 64 * columns
 
     def block(x: str, inputs: int, outputs: int, level: int) -> str:
         for width in (inputs, outputs):

@@ -22,8 +22,8 @@ from lidar_sr_ros.experiments.timing import Figures
 from lidar_sr_ros.inference import classical, runtime
 from lidar_sr_ros.inference.devices import has_nvidia_gpu
 from lidar_sr_ros.inference.predictor import Predictor
-from lidar_sr_ros.options import Options, like, option
 from lidar_sr_ros.settings import BEAMS, MASKS, Settings
+from lidar_sr_ros.support.options import Options, like, option
 
 DEVICES = {
     "cpu": ("onnxruntime", "cpu"),
@@ -154,7 +154,7 @@ def bench(options: Benchmark, show: Callable[[str], object]) -> Figures:
     if not (configurations := list(_configurations(options))):
         raise SettingError("none of these models has one of these masks")
     scans = _scans(options)
-    shape = Upsampler(model="bilinear", beams=max(BEAMS)).project(scans[0]).scan.range.shape
+    shape = Upsampler(model="bilinear", beams=max(BEAMS)).project(scans[0]).range.shape
     report: Figures = {
         "hardware": hardware(),
         "input": shape,

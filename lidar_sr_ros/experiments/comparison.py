@@ -12,12 +12,11 @@ from lidar_sr_ros.experiments.options import COMPARED, ReproduceOptions
 from lidar_sr_ros.experiments.papers import UNIT, Figures, Scored, markdown, save
 from lidar_sr_ros.inference import classical
 from lidar_sr_ros.inference.masks import Prediction
-from lidar_sr_ros.inference.predictor import Predictor
-from lidar_sr_ros.settings import Settings
 from lidar_sr_ros.training import checking
 from lidar_sr_ros.training.recipe import Recipe
 from lidar_sr_ros.training.run import run
 from lidar_sr_ros.training.synthetic import simulated_tasks
+from lidar_sr_ros.upsampler import Upsampler
 
 # PSNR, SSIM, EPI, MSE and MAE in Xi et al., 2024.
 PUBLISHED = {
@@ -40,22 +39,22 @@ PUBLISHED = {
     (16, "paper"): (24.2554, 0.9205, 0.4482, 0.0042, 0.0298),
 }
 _COLUMNS = {"psnr": (1, 2), "ssim": (1, 3), "epi": (1, 3), "mse": (UNIT**2, 4), "mae": (UNIT, 4)}
-_SIMULATED_SCANS, _SIMULATED_SEED = 4, 2**31
+_SIMULATED_SCANS = 4
+_SIMULATED_SEED = 2**31
 
 
 def _interpolated(method: str, scored: Scored) -> Figures:
-    settings = Settings(model=method)
-    predictor = Predictor(settings)
+    upsampler = Upsampler(model=method, warm_up=False)
 
     def predict(task: Task) -> Prediction:
-        outputs = predictor.outputs(task.ranges, task.dense.altitude, settings)
-        return predictor.prediction(outputs, task.ranges, "none")
+        return upsampler.upsample(task.scan, outputs=()).prediction
 
     return mean_of([checking.figures([*map(predict, each)], each) for each in scored.groups])
 
 
 def _row(scale: int, name: str, figures: Figures) -> list[str]:
-    published, cells = PUBLISHED.get((scale, name)), [f"x{scale}", f"`{name}`"]
+    published = PUBLISHED.get((scale, name))
+    cells = [f"x{scale}", f"`{name}`"]
     for index, (key, (unit, digits)) in enumerate(_COLUMNS.items()):
         theirs = f" ({published[index]:.{digits}f})" if published else ""
         cells.append(f"{figures[key] / unit:.{digits}f}{theirs}")
@@ -74,7 +73,8 @@ def reproduce(options: ReproduceOptions, folder: Path) -> None:
     results = {
         m: {s: _interpolated(m, each) for s, each in scored.items()} for m in classical.METHODS
     }
-    budgets, plot = [["Network", "Weights", "Steps"]], Figure((8, 4), layout="constrained")
+    budgets = [["Network", "Weights", "Steps"]]
+    plot = Figure((8, 4), layout="constrained")
     axes = plot.subplots()
     for name in options.architectures or COMPARED:
         recipe = Recipe(

@@ -8,12 +8,13 @@ from pathlib import Path
 import numpy as np
 
 from lidar_sr_ros.cloud import codec
-from lidar_sr_ros.conversion import convert
 from lidar_sr_ros.experiments.demo_scene import DemoDrive
 from lidar_sr_ros.experiments.drive import play, write_drive
 from lidar_sr_ros.experiments.picture import draw
+from lidar_sr_ros.recordings.conversion import convert
 from lidar_sr_ros.recordings.source import open_recording
 from lidar_sr_ros.settings import Settings
+from lidar_sr_ros.upsampler import Upsampler
 
 log = logging.getLogger(__name__)
 
@@ -30,9 +31,10 @@ def _through_node(scans: list[np.ndarray], settings: Settings) -> tuple[np.ndarr
 
 def _through_bag(scans: list[np.ndarray], settings: Settings) -> tuple[np.ndarray, str]:
     with tempfile.TemporaryDirectory() as folder:
-        source, target = Path(folder, "sparse"), Path(folder, "dense")
+        source = Path(folder, "sparse")
+        target = Path(folder, "dense")
         write_drive(source, scans)
-        summary = convert(source, target, settings)
+        summary = convert(source, target, Upsampler(settings, warm_up=False))
         with open_recording(target, settings.output_topic, copy=False) as recording:
             *_, last = recording.scans()
             return last.read().points, f"{summary.converted} were upsampled through a bag"

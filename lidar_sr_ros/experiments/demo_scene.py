@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from lidar_sr_ros.cloud.geometry import Beams
 from lidar_sr_ros.cloud.motion import moved
 from lidar_sr_ros.evaluation.replay import PILED
 from lidar_sr_ros.experiments.drive import OS1_16
+from lidar_sr_ros.sensor.geometry import Beams
 from lidar_sr_ros.simulation import objects
 from lidar_sr_ros.simulation.cars import car
 from lidar_sr_ros.simulation.drive import Motion, World
@@ -37,7 +37,8 @@ class DemoDrive:
 
     def pile(self) -> np.ndarray:
         """Return the (3, N) points of the ten scans before the last, moved by their true poses."""
-        to_last, parts = np.linalg.inv(self.scans[-1].pose), []
+        to_last = np.linalg.inv(self.scans[-1].pose)
+        parts = []
         for scan in self.scans[-1 - PILED : -1]:
             xyz = (scan.lidar.directions() * scan.range[..., None])[scan.range > 0]
             parts.append(np.array(moved(to_last @ scan.pose, *xyz.T)))

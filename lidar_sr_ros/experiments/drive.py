@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from lidar_sr_ros.cloud.codec import as_records, stamp_ns
-from lidar_sr_ros.cloud.geometry import TURN, Beams, Rays
 from lidar_sr_ros.recordings.bag_writer import BagWriter, write_cloud
 from lidar_sr_ros.recordings.events import CLOUD, Message, Stamped, Topic
+from lidar_sr_ros.sensor.geometry import TURN, Beams, Rays
 from lidar_sr_ros.settings import PERIOD_NS
 
 if TYPE_CHECKING:
@@ -35,7 +35,8 @@ def endless_avenue(count: int = 100, step: float = 0.4) -> list[np.ndarray]:
 
     Played in a loop, they lead ever on.
     """
-    random, period = np.random.default_rng(_SEED), count * step
+    random = np.random.default_rng(_SEED)
+    period = count * step
     low = random.uniform((0, 4, -2), (period, 20, -2), (30, 3)) * np.resize(
         [(1, 1, 1), (1, -1, 1)], (30, 3)
     )
@@ -48,7 +49,8 @@ def endless_avenue(count: int = 100, step: float = 0.4) -> list[np.ndarray]:
         ranges = np.where(rays[2] < 0, -_HEIGHT / rays[2], np.inf)
         for box in (boxes - np.array([step * index, 0, 0])).astype(np.float32):
             ends = box[:, :, None, None] / rays
-            enter, leave = ends.min(0).max(0), ends.max(0).min(0)
+            enter = ends.min(0).max(0)
+            leave = ends.max(0).min(0)
             ranges = np.where((enter > 0) & (enter < leave), np.minimum(ranges, enter), ranges)
         clouds.append(
             as_records(np.moveaxis(rays * np.where(ranges < 1.5 * period, ranges, np.nan), 0, -1))
@@ -75,7 +77,9 @@ def play(
     """
     from lidar_sr_ros.experiments.probe import LONGEST_WAIT, scan_message
 
-    got, sent, latencies = probe.listen(), dict[int, float](), list[float]()
+    got = probe.listen()
+    sent = dict[int, float]()
+    latencies = list[float]()
     probe.connect()
 
     def collect() -> None:

@@ -26,13 +26,15 @@ _STEPS = 50
 def _by_itself(plan: Plan, fleet: list[Vehicle], scored: Scored) -> Figures:
     """Train and score one run on those vehicles' scans, with as many steps as they take in the federation."""
     recipe = replace(plan.recipe(), steps=plan.steps * plan.rounds * len(fleet))
-    scans, run = [scan for each in fleet for scan in each.simulated], begin(recipe)
+    scans = [scan for each in fleet for scan in each.simulated]
+    run = begin(recipe)
     train(run, Batches(recipe, scans, []), None, choose_device("auto"))
     return scored.score(run.network())
 
 
 def _schemes(plan: Plan, fleet: list[Vehicle], scored: Scored) -> dict[str, Any]:
-    run, rounds = server.open_run(plan, None, ""), list[Figures]()
+    run = server.open_run(plan, None, "")
+    rounds = list[Figures]()
     local.simulate(fleet, plan, run, lambda: rounds.append(scored.score(run.network())))
     return {
         "rounds": rounds,
@@ -47,7 +49,8 @@ def reproduce(options: ReproduceOptions, folder: Path) -> None:
     """Compare the schemes from scratch at x4, with five vehicles that each know one kind of place."""
     if options.data:
         raise SettingError("this experiment trains on simulated scans alone: drop --data")
-    scored, names = Scored.of(options.score, 64), options.architectures or ("unet-small", "fast")
+    scored = Scored.of(options.score, 64)
+    names = options.architectures or ("unet-small", "fast")
     simulated = SimulatedFleet(
         clients=PAPER_FLEET["clients"], scans=options.scans // PAPER_FLEET["clients"]
     )
@@ -55,7 +58,8 @@ def reproduce(options: ReproduceOptions, folder: Path) -> None:
     fleet = local.vehicles(simulated, plan)
     results = {name: _schemes(replace(plan, architecture=name), fleet, scored) for name in names}
 
-    plot, rows = Figure((4.5 * len(names), 3.6), layout="constrained"), []
+    plot = Figure((4.5 * len(names), 3.6), layout="constrained")
+    rows = []
     for axes, name in zip(plot.subplots(1, len(names), squeeze=False)[0], names, strict=True):
         rounds, central, alone = results[name].values()
         axes.plot(

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from lidar_sr_ros.errors import SettingError
-from lidar_sr_ros.options import Options, option
+from lidar_sr_ros.support.options import Options, option
 
 COMPARED = ("sr-resnet", "usrnet", "unet", "fl-sr", "paper", "fast")
 

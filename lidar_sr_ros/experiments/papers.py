@@ -10,9 +10,9 @@ from matplotlib.figure import Figure
 from lidar_sr_ros.errors import RecordingError
 from lidar_sr_ros.evaluation.totals import mean_of
 from lidar_sr_ros.evaluation.withholding import Task, tasks_of
-from lidar_sr_ros.files import staged
 from lidar_sr_ros.networks import Network
 from lidar_sr_ros.recordings.sampling import Source, spread
+from lidar_sr_ros.support.files import staged
 from lidar_sr_ros.training import checking
 
 Figures = dict[str, float]

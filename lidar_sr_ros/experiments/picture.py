@@ -17,7 +17,9 @@ def _xyz(points: np.ndarray) -> np.ndarray:
 
 def _scatter(axes: Axes, xyz: np.ndarray, colour: str) -> None:
     """Draw (3, N) points in perspective, from behind and above the sensor."""
-    ahead, left, up = xyz[0] + _BEHIND, xyz[1], xyz[2] - _ABOVE
+    ahead = xyz[0] + _BEHIND
+    left = xyz[1]
+    up = xyz[2] - _ABOVE
     depth = ahead * np.cos(_PITCH) - up * np.sin(_PITCH)
     height = ahead * np.sin(_PITCH) + up * np.cos(_PITCH)
     shown = depth > _NEAREST
@@ -31,7 +33,8 @@ def draw(
 ) -> None:
     """Save the picture. `pile` holds (3, N) points, and the others are organized clouds."""
     figure = Figure((14, 8.4), facecolor=_BACKGROUND, layout="constrained")
-    measured, nothing = _xyz(sparse), np.zeros((3, 0))
+    measured = _xyz(sparse)
+    nothing = np.zeros((3, 0))
     generated = _xyz(dense[dense["confidence"] < 1])
     panels = {
         f"{len(sparse)} beams, as measured": (measured, nothing),

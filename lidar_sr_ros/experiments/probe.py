@@ -21,8 +21,8 @@ from rclpy.qos import QoSProfile, ReliabilityPolicy
 from sensor_msgs.msg import PointCloud2
 from std_msgs.msg import Header
 
-from lidar_sr_ros.cloud.layouts import Cloud
 from lidar_sr_ros.errors import LidarSrError
+from lidar_sr_ros.results import Cloud
 from lidar_sr_ros.ros import dds
 from lidar_sr_ros.ros.messages import cloud_message
 
@@ -69,7 +69,8 @@ class Probe:
     ) -> None:
         confine()
         self._folder = tempfile.TemporaryDirectory()
-        self._log, file = Path(self._folder.name, "log"), Path(self._folder.name, "parameters.yaml")
+        self._log = Path(self._folder.name, "log")
+        file = Path(self._folder.name, "parameters.yaml")
         file.write_text(
             yaml.safe_dump(
                 {"/**/lidar_sr": {"ros__parameters": {"use_sim_time": False, **(parameters or {})}}}

@@ -19,7 +19,8 @@ _PUBLISHED_BEST = {"beta": 0.1, "alpha": 1.6}
 
 def reproduce(options: ReproduceOptions, folder: Path) -> None:
     """Train short runs at x4. Two more seeds of the default show what a difference is worth."""
-    scored, name = Scored.of(options.score, 64), (*options.architectures, "paper")[0]
+    scored = Scored.of(options.score, 64)
+    name = (*options.architectures, "paper")[0]
     default = Recipe(
         name,
         steps=options.steps or _STEPS,
@@ -41,7 +42,8 @@ def reproduce(options: ReproduceOptions, folder: Path) -> None:
             results[label] = scored.score(network) | learned
         return results[label]["mae"] / UNIT
 
-    seeds, whole = [error(seed=seed) for seed in range(3)], error(alpha=1.0, fixed_alpha=True)
+    seeds = [error(seed=seed) for seed in range(3)]
+    whole = error(alpha=1.0, fixed_alpha=True)
     plot = Figure((9, 3.6), layout="constrained")
     for axes, (key, values) in zip(plot.subplots(1, 2, sharey=True), _SWEEPS.items(), strict=True):
         axes.plot(

@@ -45,13 +45,18 @@ def soak(minutes: int) -> bool:
 
     Return whether it lived, and its memory stayed flat after the first tenth of the run.
     """
-    scans, random, memory, answers = endless_avenue(), np.random.default_rng(0), [], 0
+    scans = endless_avenue()
+    random = np.random.default_rng(0)
+    memory = []
+    answers = 0
     with Probe() as probe:
-        clouds, statuses = probe.listen(), probe.listen("/diagnostics", DiagnosticArray)
+        clouds = probe.listen()
+        statuses = probe.listen("/diagnostics", DiagnosticArray)
         probe.connect()
         start = time.monotonic()
         for index in range(1, minutes * 60 * _RATE + 1):
-            points, stamp = scans[index % len(scans)], (index % _LOOP + 1) * 10**9 // _RATE
+            points = scans[index % len(scans)]
+            stamp = (index % _LOOP + 1) * 10**9 // _RATE
             bad = index % 10 == 0
             probe.publisher.publish(
                 _spoilt(points, stamp, index // 10 % 7, random)

@@ -14,6 +14,7 @@ from typing import Any
 import numpy as np
 
 from lidar_sr_ros.settings import PERIOD_NS, Settings
+from lidar_sr_ros.support.stopwatch import Stopwatch
 from lidar_sr_ros.upsampler import Upsampler
 
 Figures = dict[str, Any]
@@ -52,27 +53,12 @@ def _there_and_back(scans: list[np.ndarray]) -> Iterator[np.ndarray]:
 
 
 def _stages(upsampler: Upsampler, points: np.ndarray, stamp_ns: int) -> list[float]:
-    """Time each stage in seconds, with none overlapping another.
-
-    `memory` is all that earlier scans add.
-    """
-    marks, predictor, settings = [time.perf_counter()], upsampler.predictor, upsampler.settings
-    frame = upsampler.project(points)
-    marks.append(time.perf_counter())
-    if localized := upsampler.localize(frame, stamp_ns):
-        prediction = upsampler.predict(frame, stamp_ns, localized)
-        upsampler.remember(prediction)
-        assert upsampler.memory
-        len(upsampler.memory.map)  # waits for the insert
-    marks.append(time.perf_counter())
-    if localized:
-        predictor.outputs(frame.scan.range, frame.dense.altitude, settings)
-    else:
-        prediction = upsampler.predict(frame)
-    marks.append(time.perf_counter())
-    upsampler.render_all(frame, prediction, stamp_ns)
-    project, memory, network, rendering = np.diff([*marks, time.perf_counter()])
-    return [project, network, max(memory - network, 0), rendering]
+    """Return the seconds of each stage of one scan."""
+    stopwatch = Stopwatch()
+    scan = upsampler.project(points, stamp_ns)
+    stopwatch.lap("project")
+    seconds = stopwatch.seconds | upsampler.upsample(scan).seconds
+    return [seconds[name] for name in STAGES[:-1]]
 
 
 def _checked(upsampler: Upsampler, scans: list[np.ndarray]) -> float:
@@ -92,11 +78,14 @@ def pipeline(settings: Settings, scans: list[np.ndarray], seconds: float) -> Fig
 
     It needs a process of its own for the memory figure.
     """
-    upsampler, totals, stages = Upsampler(settings), list[float](), list[list[float]]()
+    upsampler = Upsampler(settings)
+    totals = list[float]()
+    stages = list[list[float]]()
     drive = zip(_there_and_back(scans), count(PERIOD_NS, PERIOD_NS))
     for points, stamp_ns in islice(drive, _SETTLING if upsampler.memory else 0):
         upsampler.process(points, stamp_ns)
-    began, busy = time.perf_counter(), time.process_time()
+    began = time.perf_counter()
+    busy = time.process_time()
     while not totals or sum(totals) < seconds:
         start = time.perf_counter()
         upsampler.process(*next(drive))
@@ -125,15 +114,16 @@ def bags(
 
     The difference is what each further scan costs.
     """
-    from lidar_sr_ros.conversion import convert
     from lidar_sr_ros.experiments.drive import write_drive
+    from lidar_sr_ros.recordings.conversion import convert
 
-    seconds, peaks = [], []
+    seconds = []
+    peaks = []
     for length in (counts[0], *counts):
         with tempfile.TemporaryDirectory() as folder, redirect_stderr(StringIO()):
             write_drive(Path(folder, "in"), islice(_there_and_back(scans), length))
             began = time.perf_counter()
-            convert(Path(folder, "in"), Path(folder, "out"), settings)
+            convert(Path(folder, "in"), Path(folder, "out"), Upsampler(settings, warm_up=False))
             seconds.append(time.perf_counter() - began)
             peaks.append(memory_mb())
     further = 1000 * (seconds[2] - seconds[1]) / (counts[1] - counts[0])
@@ -149,10 +139,12 @@ def node(settings: Settings, scans: list[np.ndarray], length: int = 100) -> Figu
     from lidar_sr_ros.experiments.probe import LONGEST_WAIT, Probe
 
     names = ("beams", "model", "mask", "device", "backend", "threads", "memory")
-    began, rate = time.monotonic(), 20 if settings.beams == 64 else 10
+    began = time.monotonic()
+    rate = 20 if settings.beams == 64 else 10
     with Probe({name: getattr(settings, name) for name in names}) as probe:
         probe.until(lambda: "ready:" in probe.log(), LONGEST_WAIT)
-        start, process = time.monotonic() - began, probe.process.pid
+        start = time.monotonic() - began
+        process = probe.process.pid
         latencies, _ = play(probe, islice(_there_and_back(scans), length), rate)
         before = _cpu_seconds(process)
         probe.spin(5)

@@ -51,7 +51,8 @@ def _end_with(parent: int) -> None:
 def _work() -> Path:
     """Settle in this process, and give the folder, in which the log then goes too."""
     threading.Thread(target=_end_with, args=(os.getppid(),), daemon=True).start()
-    work, package = Path(os.environ[WORK]), logging.getLogger("lidar_sr_ros")
+    work = Path(os.environ[WORK])
+    package = logging.getLogger("lidar_sr_ros")
     package.addHandler(logging.FileHandler(work / LOG_FILE))
     package.setLevel(logging.INFO)
     return work
@@ -59,11 +60,14 @@ def _work() -> Path:
 
 def server() -> ServerApp:
     """Make the app that runs all rounds that remain."""
-    app, job = ServerApp(), json.loads((_work() / JOB_FILE).read_text())
+    app = ServerApp()
+    job = json.loads((_work() / JOB_FILE).read_text())
 
     @app.main()
     def main(grid: Grid, context: Context) -> None:
-        path, timeout, began = Path(job["checkpoint"]), job["timeout"], time.monotonic()
+        path = Path(job["checkpoint"])
+        timeout = job["timeout"]
+        began = time.monotonic()
         run = Checkpoint.load(path)
         log.info("waiting up to %g s for %d vehicles", timeout, job["vehicles"])
         while (

@@ -34,7 +34,8 @@ def _address(server: str) -> tuple[str, int]:
 
 def _wait_for(address: tuple[str, int], authority: Path) -> None:
     """Wait until the server answers. A certificate that is wrong will stay so, and is an error."""
-    trusted, said = ssl.create_default_context(cafile=authority), False
+    trusted = ssl.create_default_context(cafile=authority)
+    said = False
     while True:
         try:
             with socket.create_connection(address, 30) as plain:
@@ -63,7 +64,8 @@ def _attend(link: Link, vehicle: Vehicle, longest: float) -> None:
         while True:
             if message := link.receive():
                 log.info("training for a round")
-                began, reply = time.monotonic(), vehicle.answer(message, longest)
+                began = time.monotonic()
+                reply = vehicle.answer(message, longest)
                 try:
                     link.send(reply, time.monotonic() - began)
                 except httpx.HTTPStatusError:
@@ -75,8 +77,11 @@ def _attend(link: Link, vehicle: Vehicle, longest: float) -> None:
 
 def join(folder: Path, server: str, recipe: Recipe, longest: float) -> None:
     """Train whenever the server asks, for at most `longest` seconds a round, until interrupted or refused."""
-    (authority, path), address = keys.found(folder, keys.AUTHORITY, keys.KEY), _address(server)
-    key, vehicle, deadline = keys.private_key(path), Vehicle.of(recipe), None
+    authority, path = keys.found(folder, keys.AUTHORITY, keys.KEY)
+    address = _address(server)
+    key = keys.private_key(path)
+    vehicle = Vehicle.of(recipe)
+    deadline = None
     while True:
         _wait_for(address, authority)
         try:

@@ -20,7 +20,7 @@ from cryptography.hazmat.primitives.serialization import (
 )
 
 from lidar_sr_ros.errors import SettingError
-from lidar_sr_ros.files import staged
+from lidar_sr_ros.support.files import staged
 
 SERVER, AUTHORITY, CERTIFICATE, KEY, ADMITTED = "server", "ca.crt", "server.crt", "key", "vehicles"
 _NAME = re.compile(r"\w[\w.-]{0,63}", re.ASCII)
@@ -44,7 +44,8 @@ def _certificate(
     addresses: list[x509.GeneralName],
 ) -> bytes:
     subject, issuer = (x509.Name.from_rfc4514_string(f"CN=lidar-sr {n}") for n in (name, "fleet"))
-    now, signs = datetime.now(timezone.utc), key is signer
+    now = datetime.now(timezone.utc)
+    signs = key is signer
     usage = x509.KeyUsage(True, False, False, False, False, signs, signs, False, False)
     builder = (
         x509.CertificateBuilder(issuer, subject, key.public_key(), x509.random_serial_number())

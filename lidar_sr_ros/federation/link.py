@@ -66,15 +66,18 @@ class Link:
     """An admitted vehicle. A lost or refusing server raises one of httpx's errors."""
 
     def __init__(self, client: FleetHttpClient, node: Node) -> None:
-        self._client, self._node = client, node
+        self._client = client
+        self._node = node
 
     def receive(self) -> Message | None:
         """Return the next message, if there is one."""
         answer = self._client.PullMessages(fleet.PullMessagesRequest(node=self._node))
         if not answer.messages_list:
             return None
-        head, tree = message_from_proto(answer.messages_list[0]), answer.message_object_trees[0]
-        run, sizes = head.metadata.run_id, list[int]()
+        head = message_from_proto(answer.messages_list[0])
+        tree = answer.message_object_trees[0]
+        run = head.metadata.run_id
+        sizes = list[int]()
         pull = calls.make_pull_object_fn_protobuf(self._client.PullObject, self._node, run)
         too_large = FleetError("the server sent a message that is larger than any network")
         if sum(1 for _ in iterate_object_tree(tree)) > _MOST_OBJECTS:
@@ -93,7 +96,9 @@ class Link:
             tree, bounded, confirm, return_type=Message, max_time=_LONGEST_PULL
         )
         message.metadata.__dict__["_message_id"] = tree.object_id  # as Flower's own node does
-        TaskIdentity.task_id, TaskIdentity.run_id, TaskIdentity.node_id = 0, run, self._node.node_id
+        TaskIdentity.task_id = 0
+        TaskIdentity.run_id = run
+        TaskIdentity.node_id = self._node.node_id
         return message
 
     def send(self, reply: Message, seconds: float) -> None:
@@ -117,7 +122,8 @@ class Link:
 @contextmanager
 def linked(server: str, authority: Path, key: ec.EllipticCurvePrivateKey) -> Iterator[Link]:
     """Join the fleet as a node for the length of the block."""
-    signing, ended = NodeAuthHttpInterceptor(key, key.public_key()), threading.Event()
+    signing = NodeAuthHttpInterceptor(key, key.public_key())
+    ended = threading.Event()
     with FleetHttpClient.from_server_address(
         server, False, authority.read_bytes(), [signing]
     ) as client:

@@ -5,7 +5,7 @@ from typing import Any
 
 from lidar_sr_ros.errors import SettingError
 from lidar_sr_ros.inference.model import Model
-from lidar_sr_ros.options import Options, like, option
+from lidar_sr_ros.support.options import Options, like, option
 from lidar_sr_ros.training.recipe import ARCHITECTURES, TUNING, Recipe
 
 # Gkillas et al., 2023. Their fleet has five vehicles.

@@ -24,7 +24,8 @@ from lidar_sr_ros.training.recorded import Recorded
 from lidar_sr_ros.training.run import check, resume
 
 log = logging.getLogger(__name__)
-_LARGEST_WEIGHT, _MOST_SCANS = 1e6, 10**6
+_LARGEST_WEIGHT = 1e6
+_MOST_SCANS = 10**6
 _EMPTY_ROUNDS = 3  # in a row, after which the server gives up
 _TUNING_RATE = 0.5  # of the network's own
 
@@ -80,7 +81,8 @@ def _round(grid: Grid, plan: Plan, run: Checkpoint, timeout: float) -> list[Reco
         )
         for node in nodes
     ]
-    sound, silent = [], len(nodes)
+    sound = []
+    silent = len(nodes)
     for reply in grid.send_and_receive(orders, timeout=timeout):
         silent -= 1
         if problem := flaw(reply, run.weights):
@@ -99,7 +101,8 @@ def federate(
     """Take `run` through its remaining rounds. One without any sound answer is repeated."""
     empty = 0
     while run.step < plan.rounds:
-        began, answers = time.monotonic(), _round(grid, plan, run, timeout)
+        began = time.monotonic()
+        answers = _round(grid, plan, run, timeout)
         empty = 0 if answers else empty + 1
         if empty == _EMPTY_ROUNDS:
             raise FleetError(
@@ -108,7 +111,8 @@ def federate(
         if answers:
             mean = aggregate_arrayrecords(answers, COUNT).to_torch_state_dict()
             run.weights = {name: mean[name].to(each.dtype) for name, each in run.weights.items()}
-            run.step, run.seconds = run.step + 1, run.seconds + time.monotonic() - began
+            run.step = run.step + 1
+            run.seconds = run.seconds + time.monotonic() - began
             counts: list[Any] = [each.metric_records["metrics"][BY_SCALE] for each in answers]
             taught = (scale for each in counts for scale in compress(plan.scales, each))
             run.scales = sorted({*run.scales, *taught})

@@ -55,7 +55,8 @@ def serve(folder: Path, listener: Listener, plan: Plan, run: Checkpoint, path: P
         (work / "superlink.log").open("w") as output,
     ):
         run.save(path)
-        port, bundle = free_port(), work / "bundle"
+        port = free_port()
+        bundle = work / "bundle"
         bundle.mkdir()
         for name, text in apps.BUNDLE.items():
             (bundle / name).write_text(text)

@@ -2,16 +2,16 @@
 
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
-from typing import Protocol, TypeVar
+from typing import TYPE_CHECKING, Protocol
 
 import numpy as np
 from numpy.typing import DTypeLike
 
-from lidar_sr_ros.inference.model import Model
 from lidar_sr_ros.inference.operators import operators
-from lidar_sr_ros.tensor_names import ALONE, FUSED
 
-T = TypeVar("T")
+if TYPE_CHECKING:
+    from lidar_sr_ros.inference.model import Model
+
 Arrays = dict[str, np.ndarray]
 GPU_COLUMNS = 512  # widths are rounded up to this, so that scans share one CUDA graph
 _BATCH_PIXELS = 2**22  # of all the dropout passes in one batch, which bounds a GPU's memory
@@ -21,8 +21,9 @@ _BATCH_PIXELS = 2**22  # of all the dropout passes in one batch, which bounds a 
 class Derived:
     """An image that is made column by column from smaller ones, and so only where it is needed."""
 
-    make: Callable[..., np.ndarray]
+    make: Callable[..., np.ndarray]  # takes the parts, and then `altitude`
     parts: tuple[np.ndarray, ...]
+    altitude: np.ndarray
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -31,39 +32,36 @@ class Derived:
 
 
 Images = Mapping[str, np.ndarray | Derived]
-MapImages = Callable[[], Images]  # waits for the map's images; they are none if it offers nothing
 
 
 class Backend(Protocol):
-    """Runs a model on one device, and after it any `fusion` model that it was given."""
+    """Runs a model on one device."""
 
     name: str
 
     def run(
         self,
-        feed: Arrays,
+        images: Images,
+        altitude: np.ndarray,
         keep: np.ndarray | None = None,
         *,
         closed: bool = True,
-        map_images: MapImages = dict,
+        busy: bool = False,
     ) -> Arrays:
         """Run the model on its images and `altitude`, and return each output as (H, G, W).
 
         No array has a batch axis. A `closed` image wraps round. Given dropout factors in `keep`,
         one set for each pass, `range` is the passes' mean, and `spread` their standard deviation.
+        While the processor is `busy`, other work shares its threads.
         """
 
 
-def constants(model: Model, altitude: np.ndarray) -> Arrays:
+def constants(model: "Model", altitude: np.ndarray) -> Arrays:
     """Return the model's inputs that stay the same from scan to scan."""
-    alpha, beta = model.card.alpha, model.card.beta
+    alpha = model.card.alpha
+    beta = model.card.beta
     step = {} if alpha is None or beta is None else operators(alpha, beta, *altitude.shape)
     return {"altitude": altitude[None]} | step
-
-
-def handed_on(outputs: dict[str, T]) -> dict[str, T]:
-    """Return one scan's outputs under the names by which a `fusion` model reads them."""
-    return {ALONE + name: outputs[name] for name in FUSED}
 
 
 def moments(centre: np.ndarray, batches: Iterable[np.ndarray]) -> Arrays:
@@ -71,7 +69,9 @@ def moments(centre: np.ndarray, batches: Iterable[np.ndarray]) -> Arrays:
 
     `centre` must lie near the mean, which keeps float32 sums exact enough.
     """
-    total, squares, count = np.zeros_like(centre), np.zeros_like(centre), 0
+    total = np.zeros_like(centre)
+    squares = np.zeros_like(centre)
+    count = 0
     for batch in batches:
         for each in batch:
             each -= centre
@@ -90,9 +90,11 @@ def batch_size(passes: int, pixels: int) -> int:
 
 
 def _cut(image: np.ndarray, start: int, end: int, kind: DTypeLike) -> np.ndarray:
-    width, out = image.shape[-1], np.empty((*image.shape[:-1], end - start), kind)
+    width = image.shape[-1]
+    out = np.empty((*image.shape[:-1], end - start), kind)
     for turn in range(start // width * width, end, width):
-        first, last = max(start, turn), min(end, turn + width)
+        first = max(start, turn)
+        last = min(end, turn + width)
         out[..., first - start : last - start] = image[..., first - turn : last - turn]
     return out
 
@@ -103,7 +105,9 @@ def columns(image: np.ndarray | Derived, start: int, end: int, *, closed: bool) 
     Past its edges the image wraps round if it is `closed`, and is empty otherwise.
     """
     if isinstance(image, Derived):
-        out = image.make(*(_cut(each, start, end, each.dtype) for each in image.parts))
+        out = image.make(
+            *(_cut(each, start, end, each.dtype) for each in image.parts), image.altitude
+        )
     else:
         out = _cut(image, start, end, np.float32)
     if not closed:

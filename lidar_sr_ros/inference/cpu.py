@@ -15,14 +15,12 @@ from lidar_sr_ros.inference import runtime
 from lidar_sr_ros.inference.backend import (
     Arrays,
     Images,
-    MapImages,
     columns,
     constants,
-    handed_on,
     moments,
 )
 from lidar_sr_ros.inference.model import Model
-from lidar_sr_ros.workers import Workers
+from lidar_sr_ros.support.threads import Threads
 
 _STRIP_PIXELS = 2**14  # of the output
 # A strip is at least so many times as wide as the overlap. One pass gains less from the cache than many.
@@ -42,11 +40,14 @@ class _Graph:
         return dict(zip(outputs, values, strict=True))
 
 
-class _Strips:
-    """Runs one model, strip by strip."""
+class CpuBackend:
+    """The `Backend` for the CPU."""
 
-    def __init__(self, model: Model, workers: Workers) -> None:
-        self._model, self._workers = model, workers
+    name = runtime.CPU
+
+    def __init__(self, model: Model, threads: Threads) -> None:
+        self._model = model
+        self._threads = threads
         self._fixed: tuple[tuple[bytes, int], Arrays] | None = None
         self._setup = _Graph(model, "setup") if "setup" in model.graphs else None
         self._rest = _Graph(model, "rest") if self._setup else self._whole
@@ -82,62 +83,36 @@ class _Strips:
         )
         return outputs | moments(outputs["range"], passes)
 
-    def __call__(
+    def run(
         self,
-        feed: Images,
+        images: Images,
         altitude: np.ndarray,
-        keep: np.ndarray | None,
+        keep: np.ndarray | None = None,
         *,
-        closed: bool,
-        alone: bool = True,
+        closed: bool = True,
+        busy: bool = False,
     ) -> Arrays:
-        """Run the model.
-
-        Unless it is `alone`, other work shares the threads, and narrower strips balance better.
-        """
-        card, threads = self._model.card, self._workers.threads
-        (beams, scale), width, halo = altitude.shape, feed[card.images[0]].shape[-1], card.halo
-        halos = _FEWEST_HALOS_ONCE if self._setup and keep is None and alone else _FEWEST_HALOS
+        """Run the model as `Backend.run` describes."""
+        card = self._model.card
+        threads = self._threads.count
+        beams, scale = altitude.shape
+        width = images[card.images[0]].shape[-1]
+        halo = card.halo
+        # Narrower strips balance better with other work.
+        halos = _FEWEST_HALOS_ONCE if self._setup and keep is None and not busy else _FEWEST_HALOS
         strips = width / max(_STRIP_PIXELS / altitude.size, halos * halo)
         count = min(threads * math.ceil(strips / threads), width)
-        names, fixed = (
-            card.outputs + ([] if keep is None else ["spread"]),
-            self._constants(altitude),
-        )
+        names = card.outputs + ([] if keep is None else ["spread"])
+        fixed = self._constants(altitude)
         outputs = {name: np.empty((beams, scale - 1, width), np.float32) for name in names}
 
         def work(span: tuple[int, int]) -> None:
             start, end = span
             strip = {
-                k: columns(feed[k], start - halo, end + halo, closed=closed) for k in card.images
+                k: columns(images[k], start - halo, end + halo, closed=closed) for k in card.images
             }
             for name, values in self._strip(fixed | strip, keep).items():
                 outputs[name][:, :, start:end] = values[:, :, halo:-halo]
 
-        self._workers.each(work, pairwise(width * index // count for index in range(count + 1)))
-        return outputs
-
-
-class CpuBackend:
-    """The `Backend` for the CPU. The first model runs while another thread queries the map."""
-
-    name = runtime.CPU
-
-    def __init__(self, model: Model, fusion: Model | None, workers: Workers) -> None:
-        self._first, self._second = _Strips(model, workers), fusion and _Strips(fusion, workers)
-
-    def run(
-        self,
-        feed: Arrays,
-        keep: np.ndarray | None = None,
-        *,
-        closed: bool = True,
-        map_images: MapImages = dict,
-    ) -> Arrays:
-        """Run the models as `Backend.run` describes."""
-        outputs = self._first(feed, feed["altitude"], keep, closed=closed, alone=map_images is dict)
-        if self._second and (images := map_images()):
-            outputs |= self._second(
-                {**feed, **images, **handed_on(outputs)}, feed["altitude"], None, closed=closed
-            )
+        self._threads.each(work, pairwise(width * index // count for index in range(count + 1)))
         return outputs

@@ -13,7 +13,7 @@ from lidar_sr_ros.inference.cpu import CpuBackend
 from lidar_sr_ros.inference.gpu import PROVIDERS, GpuBackend
 from lidar_sr_ros.inference.model import Model
 from lidar_sr_ros.settings import Settings
-from lidar_sr_ros.workers import Workers
+from lidar_sr_ros.support.threads import Threads
 
 log = logging.getLogger(__name__)
 _REMEDY = (
@@ -50,35 +50,33 @@ def _candidates(settings: Settings, gpu: bool) -> list[tuple[str, str]]:
     return allowed
 
 
-def _open(
-    backend: str, device: str, model: Model, fusion: Model | None, workers: Workers
-) -> Backend:
+def _open(backend: str, device: str, model: Model, threads: Threads) -> Backend:
     if backend == "torch":
         from lidar_sr_ros.inference.pytorch import TorchBackend
 
-        return TorchBackend(model, fusion, device)
+        return TorchBackend(model, device)
     if device == "cpu":
-        return CpuBackend(model, fusion, workers)
+        return CpuBackend(model, threads)
     if PROVIDERS[device] not in runtime.onnxruntime().get_available_providers():
         raise DeviceError(f"this ONNX Runtime has no {PROVIDERS[device]}")
-    return GpuBackend(model, fusion, device)
+    return GpuBackend(model, device)
 
 
 def open_backend(
     model: Model,
-    fusion: Model | None,
     settings: Settings,
-    workers: Workers,
+    threads: Threads,
     trial: Callable[[Backend], object],
 ) -> Backend:
     """Open the first back end that passes a `trial`.
 
     The trial is needed because some builds list a provider, and fail at the first inference.
     """
-    gpu, failures = settings.device != "cpu" and has_nvidia_gpu(), []
+    gpu = settings.device != "cpu" and has_nvidia_gpu()
+    failures = []
     for name, device in _candidates(settings, gpu):
         try:
-            backend = _open(name, device, model, fusion, workers)
+            backend = _open(name, device, model, threads)
             trial(backend)
         except Exception as error:  # noqa: BLE001  runtimes and drivers raise anything
             cause = error if isinstance(error, LidarSrError) else one_line(error)

@@ -1,87 +1,34 @@
-"""The fuse stage: the images that a memory model asks for, from the map's view."""
-
-from dataclasses import dataclass, replace
+"""How a memory network is given the earlier points."""
 
 import numpy as np
 
-from lidar_sr_ros.cloud.geometry import TURN
-from lidar_sr_ros.cloud.grid import Scan
-from lidar_sr_ros.cloud.intensity import SHARES, blend, plain_shares
-from lidar_sr_ros.inference.backend import Arrays, Derived
-from lidar_sr_ros.inference.masks import Prediction
-from lidar_sr_ros.memory import slots as slot
-from lidar_sr_ros.memory.evidence import evidence, map_intensity
-from lidar_sr_ros.memory.local_map import INTENSITY, REFLECTIVITY
-from lidar_sr_ros.memory.scan_memory import Localized
-from lidar_sr_ros.memory.slots import EMPTY, Slots, slots_of
-from lidar_sr_ros.tensor_names import EVIDENCE, PLANES
+from lidar_sr_ros.inference.backend import Arrays, Derived, Images
+from lidar_sr_ros.memory.evidence import CHANNELS, evidence
+from lidar_sr_ros.memory.slots import Slots
+from lidar_sr_ros.sensor.scan import Scan
+from lidar_sr_ros.support.tensor_names import ALONE, EVIDENCE, FUSED
 
-_PLANES_REACH = 2  # half rows, with which `memory` networks learned
+EVIDENCE_VERSION = 2  # of the images that a new memory network learns from
 
 
-@dataclass(frozen=True)
-class Offer:
-    """What the map holds for one scan's pixels. Without `slots`, it holds nothing."""
+class Fuser:
+    """The current version of the evidence. `migration` has those of older models."""
 
-    localized: Localized | None
-    slots: Slots | None
-    images: dict[str, Derived]  # those that do not depend on one scan's result
+    def reach(self, scale: int) -> int:
+        """Return the half rows from which a slot may take its point."""
+        return scale
 
-    @classmethod
-    def of(cls, localized: Localized | None, wanted: list[str]) -> "Offer":
-        """Gather what the map holds for a model whose images are named in `wanted`."""
-        if not (localized and len(localized.view.map)):
-            return cls(localized, None, {})
-        sweep = localized.sweep
-        reach = sweep.scale if EVIDENCE in wanted else _PLANES_REACH
-        slots = slots_of(
-            localized.view, (len(sweep.range), sweep.scale, sweep.range.shape[1]), reach
-        )
-        if not slots.offered.any():
-            return cls(localized, None, {})
-        made = Derived(lambda *parts: evidence(Slots(*parts), sweep.altitude), tuple(slots))
-        return cls(localized, slots, {EVIDENCE: made} if EVIDENCE in wanted else {})
+    def images(self, scan: Scan, alone: Arrays, slots: Slots) -> Images:
+        """Return the network's images, other than the measured ranges."""
+        handed_on = {ALONE + name: alone[name] for name in FUSED}
+        return {**handed_on, EVIDENCE: Derived(evidence, tuple(slots), scan.dense.altitude)}
 
-    def planes(self, alone: Arrays) -> Arrays:
-        """Stack the twelve planes that a `memory` network reads as one image.
+    def merge(self, alone: Arrays, revised: Arrays, slots: Slots) -> Arrays:
+        """Return one scan's outputs, with the memory network's in their place."""
+        return alone | revised
 
-        They are one scan's range, chance of a return and score; for each slot the range, the angles
-        above and beside the ray, and the age; and the number of points that were seen through.
-        """
-        assert self.slots
-        assert self.localized
-        measured, altitude = self.localized.sweep.range, self.localized.sweep.altitude
-        sure, width = measured > 0, measured.shape[1]
-        rows = {"range": measured, "returns": sure, "confidence": sure}
-        planes = [
-            np.concatenate([row[:, None], alone[name]], 1).reshape(-1, width)
-            for name, row in rows.items()
-        ]
-        step = (altitude[:, 0] - altitude[:, 1]).repeat(altitude.shape[1])[:, None]
-        for side in self.slots.points:
-            up = (np.arange(len(side))[:, None] - slot.row_of(side)) * step * (side < EMPTY)
-            planes += [
-                slot.range_of(side),
-                up,
-                slot.aside_of(side) * TURN / width,
-                slot.age_of(side),
-            ]
-        return {PLANES: np.concatenate([*planes, self.slots.erased[0]], dtype=np.float32)}
-
-
-def with_intensity(
-    prediction: Prediction, outputs: Arrays, scan: Scan, offer: Offer | None
-) -> Prediction:
-    """Add intensities to a prediction: the map's where it has one, and elsewhere the model's blend."""
-    localized, slots = (offer.localized, offer.slots) if offer else (None, None)
-    if outputs.keys() >= set(SHARES):
-        shares = [outputs[name] for name in SHARES]
-    elif slots:
-        shares = plain_shares(scan.range, prediction.range)
-    else:
-        return replace(prediction, localized=localized)
-    intensity = blend(scan.intensity, scan.range, *shares)
-    if localized and slots:
-        measured = localized.view.map.points.values[INTENSITY : REFLECTIVITY + 1]
-        map_intensity(slots.points, prediction.range, measured, intensity)
-    return replace(prediction, intensity=intensity, localized=localized)
+    def blank_images(self, beams: int, scale: int, width: int) -> Images:
+        """Return such images with nothing in them, to warm a device up."""
+        generated = np.ones((beams, scale - 1, width), np.float32)
+        handed_on = {ALONE + name: generated for name in FUSED}
+        return {**handed_on, EVIDENCE: np.zeros((CHANNELS, beams * scale, width), np.float32)}

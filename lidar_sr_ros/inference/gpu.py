@@ -21,10 +21,9 @@ from lidar_sr_ros.inference import runtime
 from lidar_sr_ros.inference.backend import (
     GPU_COLUMNS,
     Arrays,
-    MapImages,
+    Images,
     batch_size,
     constants,
-    handed_on,
     moments,
     padded,
 )
@@ -84,12 +83,14 @@ class _Bound:
     def __init__(
         self, model: Model, graph: str, device: str, feed: Arrays, shared: dict[str, Any]
     ) -> None:
-        self._model, self._session = model, self._open(model, graph, device, feed, shared)
+        self._model = model
+        self._session = self._open(model, graph, device, feed, shared)
         self._binding = self._session.io_binding()
         self._sent = dict[str, np.ndarray]()
         allocate = runtime.onnxruntime().OrtValue.ortvalue_from_shape_and_type
         memory = "cuda" if device in PROVIDERS else "cpu"
-        self.inputs, self.outputs = dict[str, Any](), dict[str, Any]()
+        self.inputs = dict[str, Any]()
+        self.outputs = dict[str, Any]()
         for each in self._session.get_inputs():
             if (name := model.input_name(each.name)) not in shared:
                 self.inputs[name] = allocate(each.shape, np.float32, memory, 0)
@@ -137,60 +138,48 @@ class GpuBackend:
     """The `Backend` for CUDA and TensorRT.
 
     With `device` cpu, the same path runs without a GPU.
-
-    Inputs go up before the first network, and outputs come down after the last.
     """
 
-    def __init__(self, model: Model, fusion: Model | None, device: str) -> None:
-        self._model, self._fusion, self._device = model, fusion, device
+    def __init__(self, model: Model, device: str) -> None:
+        self._model = model
+        self._device = device
         self.name = PROVIDERS.get(device, runtime.CPU)
         os.environ.setdefault(_TF32, "0")
         self._sessions = lru_cache(_SHAPES_KEPT)(lambda shape: dict[Any, _Bound]())
 
+    def _bound(
+        self, shape: tuple[int, ...], graph: str, feed: Arrays, shared: dict[str, Any]
+    ) -> _Bound:
+        """Return a graph's session for this shape, with the feed on the device."""
+        sessions = self._sessions(shape)
+        key = graph, len(feed.get("keep", ()))
+        if key not in sessions:
+            sessions[key] = _Bound(self._model, graph, self._device, feed, shared)
+        sessions[key].send(feed)
+        return sessions[key]
+
     def run(
         self,
-        feed: Arrays,
+        images: Images,
+        altitude: np.ndarray,
         keep: np.ndarray | None = None,
         *,
         closed: bool = True,
-        map_images: MapImages = dict,
+        busy: bool = False,
     ) -> Arrays:
-        """Run the models as `Backend.run` describes."""
-        model, fusion, altitude = self._model, self._fusion, feed["altitude"]
-        of_map = map_images() if fusion else {}
-        images = {**{name: feed[name] for name in model.card.images}, **of_map}
-        halo = model.card.halo + (fusion.card.halo if fusion else 0)
-        wide, crop = padded(images, halo, GPU_COLUMNS, closed=closed)
-        own = {name: wide[name] for name in model.card.images} | constants(model, altitude)
-        shape = (*altitude.shape, wide[model.card.images[0]].shape[-1])
-        sessions = self._sessions(shape)
-
-        def bound(
-            key: Any, owner: Model, graph: str, feed: Arrays, shared: dict[str, Any]
-        ) -> _Bound:
-            if key not in sessions:
-                sessions[key] = _Bound(owner, graph, self._device, feed, shared)
-            sessions[key].send(feed)
-            return sessions[key]
-
-        chain = [whole := bound("whole", model, "whole", own, {})]
-        if fusion and of_map:
-            chain.append(
-                bound(
-                    "fusion",
-                    fusion,
-                    "whole",
-                    wide | constants(fusion, altitude),
-                    whole.inputs | handed_on(whole.outputs),
-                )
-            )
-        on_device = {name: value for each in chain for name, value in each.run().items()}
-        outputs = {name: value.numpy()[0] for name, value in on_device.items()}
+        """Run the model as `Backend.run` describes."""
+        card = self._model.card
+        own = {name: images[name] for name in card.images}
+        wide, crop = padded(own, card.halo, GPU_COLUMNS, closed=closed)
+        feed = wide | constants(self._model, altitude)
+        shape = (*altitude.shape, wide[card.images[0]].shape[-1])
+        whole = self._bound(shape, "whole", feed, {})
+        outputs = {name: value.numpy()[0] for name, value in whole.run().items()}
         if keep is not None:
             size = batch_size(len(keep), math.prod(shape))
             shared = {k: v for k, v in whole.outputs.items() if k.startswith("shared.")}
             batches = (
-                bound(size, model, "passes", own | {"keep": each}, shared).run()["range"].numpy()
+                self._bound(shape, "passes", feed | {"keep": each}, shared).run()["range"].numpy()
                 for each in np.split(keep, len(keep) // size)
             )
             outputs |= moments(outputs["range"], batches)

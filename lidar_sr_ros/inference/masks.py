@@ -4,17 +4,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from lidar_sr_ros.cloud.dense import MOST_CONFIDENT, Generated
 from lidar_sr_ros.errors import SettingError
 from lidar_sr_ros.inference.backend import Arrays
 from lidar_sr_ros.inference.calibration import BREAK_EVEN, calibrated
-from lidar_sr_ros.memory.scan_memory import Localized
 from lidar_sr_ros.settings import AUTO
 
+MOST_CONFIDENT = 0.999  # for a generated point; 1 marks the measured ones
 _NO_ESTIMATE = 0.5  # the confidence of a method that has none
-_HALF_CONFIDENT_SPREAD = (
-    0.03  # the dropout passes' relative deviation that gives a confidence of 0.5
-)
+_HALF_CONFIDENT_SPREAD = 0.03  # the dropout passes' relative deviation at a confidence of 0.5
 _LIKELY = 0.5  # the chance of a return from which a ray gets a point
 _NEAREST_SHARE = 0.75  # of the nearer measured neighbour's range; no masked point is nearer
 _BODY_REACH = 3.5  # metres within which a return may be the vehicle's own roof or bonnet
@@ -28,10 +25,8 @@ def _clear_beside_body(
     """Keep nothing between a beam that may have hit the vehicle and a neighbour that went past it."""
     farther = np.maximum(measured, np.append(measured[1:], measured[-1:], 0))
     row, column = np.nonzero((nearer < _BODY_REACH) & (farther > _PAST_BODY * nearer))
-    found, (low, high) = (
-        ranges[row, :, column],
-        (each[row, column, None] for each in (nearer, farther)),
-    )
+    found = ranges[row, :, column]
+    low, high = (each[row, column, None] for each in (nearer, farther))
     keep[row, :, column] &= (found < _ON_BODY * low) | (found > _NEAREST_SHARE * high)
 
 
@@ -40,6 +35,16 @@ def choose(mask: str, model: str, possible: tuple[str, ...]) -> str:
     if mask != "auto" and mask not in possible:
         raise SettingError(f"model {model} cannot do mask {mask}; use {' or '.join(possible)}")
     return possible[0] if mask == "auto" else mask
+
+
+@dataclass(frozen=True)
+class Generated:
+    """The new pixels, each (H, S - 1, W)."""
+
+    range: np.ndarray  # metres; 0 for no point
+    confidence: np.ndarray
+    # (2, H, S - 1, W), as `fields.intensities`; without it, a point copies the beam that it continues
+    intensity: np.ndarray | None = None
 
 
 @dataclass(frozen=True)
@@ -53,7 +58,6 @@ class Prediction:
     proposed: int  # points without any mask
     threshold: float  # the model's own
     intensity: np.ndarray | None = None  # as in `Generated`
-    localized: Localized | None = None  # the map that it drew on
 
     @classmethod
     def of(

@@ -3,15 +3,14 @@
 import base64
 import hashlib
 import json
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from lidar_sr_ros.errors import ModelError, one_line
-from lidar_sr_ros.inference import runtime
-from lidar_sr_ros.tensor_names import PLANES
+from lidar_sr_ros.inference import migration, runtime
 
-FORMAT_VERSION = 3  # format 1 has no calibration, and formats 1 and 2 do not name their images
+FORMAT_VERSION = 4  # `migration` opens the older ones
 SHIPPED = ("fast", "paper", "memory")
 MAX_BYTES = 2**29
 CARD_KEY, CHECKSUM_KEY, GRAPH_PREFIX = "lidar_sr.card", "lidar_sr.sha256", "lidar_sr.graph."
@@ -35,13 +34,9 @@ class Card:
     alpha: float | None  # of the data step, if it has one
     beta: float | None
     training: list[dict[str, Any]]  # every run, oldest first
-    calibration: list[float] = field(default_factory=list)  # see `calibration.calibrated`
-    images: list[str] = field(default_factory=lambda: ["measured"])  # the inputs that have columns
-
-    @property
-    def reads_memory(self) -> bool:
-        """Whether it revises another model's result with earlier scans."""
-        return self.images != ["measured"]
+    calibration: list[float]  # see `calibration.calibrated`
+    images: list[str]  # the inputs that have columns
+    evidence: int  # the version of the evidence that it reads; 0 for a model of one scan
 
     def can_scale(self, scale: int) -> bool:
         """Return whether the model learned this scale, or the powers of two on both sides of it."""
@@ -62,7 +57,8 @@ def locate(name: str) -> Path:
     if name not in SHIPPED:
         return Path(name).expanduser()
     package = Path(__file__).resolve().parents[1]
-    installed, checkout = package / "models", package.parent / "models"
+    installed = package / "models"
+    checkout = package.parent / "models"
     return (installed if (installed / f"{name}.onnx").is_file() else checkout) / f"{name}.onnx"
 
 
@@ -76,11 +72,8 @@ class Model:
     graphs: dict[str, bytes]  # `whole` is the file itself; the others are embedded in it
 
     def input_name(self, name: str) -> str:
-        """Return the pipeline's name for an input of the graphs.
-
-        In format 2, `planes` was `measured`.
-        """
-        return PLANES if name == "measured" and self.card.images == [PLANES] else name
+        """Return the pipeline's name for an input of the graphs."""
+        return migration.input_names(self.card.architecture).get(name, name)
 
     @classmethod
     def load(cls, name: str) -> "Model":
@@ -103,7 +96,8 @@ class Model:
                 f"{path} is damaged, or is no ONNX model: {one_line(error)}"
             ) from error
         try:
-            card, checksum = json.loads(notes[CARD_KEY]), notes[CHECKSUM_KEY]
+            card = json.loads(notes[CARD_KEY])
+            checksum = notes[CHECKSUM_KEY]
             version = card["format_version"]
         except (KeyError, TypeError, ValueError) as error:
             raise ModelError(f"{path} is not a lidar_sr_ros model: {_REMEDY}") from error
@@ -121,6 +115,4 @@ class Model:
             for key, value in notes.items()
             if key.startswith(GRAPH_PREFIX)
         }
-        if version < FORMAT_VERSION and card["architecture"] == "memory":
-            card["images"] = [PLANES]
-        return cls(name, Card(**card), checksum, {"whole": data} | embedded)
+        return cls(name, Card(**migration.card(card)), checksum, {"whole": data} | embedded)

@@ -1,20 +1,26 @@
 """From a range image to a prediction, with any model and mask."""
 
 from collections.abc import Callable
-from functools import lru_cache
+from dataclasses import replace
+from functools import lru_cache, partial
 
 import numpy as np
 
 from lidar_sr_ros.errors import DeviceError, ModelError, SettingError
-from lidar_sr_ros.inference import classical, masks
-from lidar_sr_ros.inference.backend import GPU_COLUMNS, Arrays, Backend
+from lidar_sr_ros.inference import classical, masks, migration
+from lidar_sr_ros.inference.backend import GPU_COLUMNS, Arrays, Backend, Images
 from lidar_sr_ros.inference.devices import open_backend
-from lidar_sr_ros.inference.fusion import Offer
+from lidar_sr_ros.inference.fusion import Fuser
+from lidar_sr_ros.inference.masks import Prediction
 from lidar_sr_ros.inference.model import Card, Model
-from lidar_sr_ros.memory import evidence
+from lidar_sr_ros.memory.earlier import EarlierPoints
+from lidar_sr_ros.memory.evidence import earlier_intensity
+from lidar_sr_ros.memory.slots import Slots, slots_of
+from lidar_sr_ros.sensor.intensity import SHARES, blend, plain_shares
+from lidar_sr_ros.sensor.scan import Scan
 from lidar_sr_ros.settings import Settings
-from lidar_sr_ros.tensor_names import EVIDENCE, FUSED, PLANES, STACKED_PLANES
-from lidar_sr_ros.workers import Workers
+from lidar_sr_ros.support.tensor_names import FUSED
+from lidar_sr_ros.support.threads import Threads
 
 USUAL_SHAPE = 16, 1024
 
@@ -25,7 +31,15 @@ def dropout_factors(seed: int, shape: tuple[int, ...], rate: float) -> np.ndarra
     return (np.random.default_rng(seed).random(shape, np.float32) >= rate) / np.float32(1 - rate)
 
 
-def _finite(outputs: Arrays, backend: Backend) -> Arrays:
+def _run(
+    backend: Backend,
+    images: Images,
+    altitude: np.ndarray,
+    keep: np.ndarray | None = None,
+    **how: bool,
+) -> Arrays:
+    """Run a back end, and refuse outputs that are not finite."""
+    outputs = backend.run(images, altitude, keep, **how)
     if not all(np.isfinite(values).all() for values in outputs.values()):
         raise DeviceError(f"{backend.name} returned numbers that are not finite")
     return outputs
@@ -34,23 +48,24 @@ def _finite(outputs: Arrays, backend: Backend) -> Arrays:
 class Predictor:
     """Reads the models when made, and opens their device in `warm_up`."""
 
-    def __init__(self, settings: Settings, workers: Workers | None = None) -> None:
-        self._workers = workers or Workers(settings.threads)
+    def __init__(self, settings: Settings, threads: Threads | None = None) -> None:
+        self._threads = threads or Threads(settings.threads)
         self._backend: Backend | None = None
-        self._planes_backend: Backend | None = None
+        self._memory_backend: Backend | None = None
         self._warm: set[tuple[int, int, int]] = set()
         self.model = None if settings.model in classical.METHODS else Model.load(settings.model)
         self.possible_masks = self.model.card.masks() if self.model else ("none",)
         if not self.model and settings.device not in ("auto", "cpu"):
             raise DeviceError(f"model {settings.model} runs on the CPU only: set device to cpu")
-        if self.model and self.model.card.reads_memory:
+        if self.model and self.model.card.evidence:
             raise SettingError(f"{settings.model} is a memory network: give it as memory_model")
         able = self.model is not None and set(FUSED) <= set(self.model.card.outputs)
-        if settings.memory > 0 and not able:
-            raise SettingError(f"memory needs a model like fast, and {settings.model} is not")
         self.memory_model = Model.load(settings.memory_model) if settings.memory and able else None
-        if self.memory_model and not self.memory_model.card.reads_memory:
+        if self.memory_model and not self.memory_model.card.evidence:
             raise SettingError(f"memory_model {settings.memory_model} is no memory network")
+        self.fuser = (
+            migration.fuser(self.memory_model.card.evidence) if self.memory_model else Fuser()
+        )
         self.mask(settings)
 
     @property
@@ -63,9 +78,16 @@ class Predictor:
     def mask(self, settings: Settings) -> str:
         """Return the mask that these settings mean for this model."""
         mask = masks.choose(settings.mask, settings.model, self.possible_masks)
-        if settings.memory > 0 and mask == "mc-dropout":
-            raise SettingError("memory cannot do mask mc-dropout; use confidence or none")
+        if settings.memory > 0:
+            self.check_memory(settings)
         return mask
+
+    def check_memory(self, settings: Settings) -> None:
+        """Refuse a model or a mask that cannot use earlier scans."""
+        if not self.memory_model:
+            raise SettingError(f"memory needs a model like fast, and {settings.model} is not")
+        if settings.mask == "mc-dropout":
+            raise SettingError("memory cannot do mask mc-dropout; use confidence or none")
 
     def can_fuse(self, settings: Settings, scale: int) -> bool:
         """Return whether earlier scans can be used with these settings' mask and this scale."""
@@ -93,30 +115,24 @@ class Predictor:
         """
         if not self.model:
             return
-        beams, scale, width = shape or (
-            USUAL_SHAPE[0],
-            settings.beams // USUAL_SHAPE[0],
-            USUAL_SHAPE[1],
-        )
+        usual_beams, usual_width = USUAL_SHAPE
+        beams, scale, width = shape or (usual_beams, settings.beams // usual_beams, usual_width)
         altitude = np.linspace(0.3, -0.3, beams * scale, dtype=np.float32).reshape(beams, scale)
-        feed = {"measured": np.full((beams, width), 10, np.float32), "altitude": altitude}
-        card, fusion = self.model.card, self.memory_model
-        if fusion and PLANES in fusion.card.images:
-            planes = feed | {PLANES: np.zeros((STACKED_PLANES * altitude.size, width), np.float32)}
-            self._planes_backend = self._opened(
-                self._planes_backend, fusion, None, settings, lambda b: _finite(b.run(planes), b)
-            )
-            fusion = None
+        images: Images = {"measured": np.full((beams, width), 10, np.float32)}
+        card = self.model.card
 
         def trial(backend: Backend) -> None:
             # Passes on the CPU can take many seconds, and leave nothing to reuse.
             passes = 2 if backend.name.startswith("CPU") else settings.mc_passes
-            _finite(backend.run(feed, self._keep(card, settings, passes, altitude.size)), backend)
-            if fusion:
-                images = {EVIDENCE: np.zeros((evidence.CHANNELS, altitude.size, width), np.float32)}
-                _finite(backend.run(feed, map_images=lambda: images), backend)
+            _run(backend, images, altitude, self._keep(card, settings, passes, altitude.size))
 
-        self._backend = self._opened(self._backend, self.model, fusion, settings, trial)
+        self._backend = self._open(self._backend, self.model, settings, trial)
+        if self.memory_model:
+            blank = {**images, **self.fuser.blank_images(beams, scale, width)}
+            memory_trial = partial(_run, images=blank, altitude=altitude)
+            self._memory_backend = self._open(
+                self._memory_backend, self.memory_model, settings, memory_trial
+            )
         self._warm.add((beams, scale, -(-width // GPU_COLUMNS)))
 
     def is_warm(self, shape: tuple[int, int, int]) -> bool:
@@ -125,55 +141,82 @@ class Predictor:
         on_cpu = self.provider.startswith(("CPU", "NumPy"))
         return on_cpu or (beams, scale, -(-width // GPU_COLUMNS)) in self._warm
 
-    def _opened(
+    def _open(
         self,
         backend: Backend | None,
         model: Model,
-        fusion: Model | None,
         settings: Settings,
         trial: Callable[[Backend], object],
     ) -> Backend:
         if not backend:
-            return open_backend(model, fusion, settings, self._workers, trial)
+            return open_backend(model, settings, self._threads, trial)
         trial(backend)
         return backend
 
-    def outputs(
-        self,
-        ranges: np.ndarray,
-        altitude: np.ndarray,
-        settings: Settings,
-        *,
-        closed: bool = True,
-        offer: Callable[[], Offer] | None = None,
-    ) -> Arrays:
-        """Run the networks on one range image, and return their outputs by name.
+    def _measured(self, scan: Scan) -> np.ndarray:
+        """Return the scan's ranges, without those beyond the model's reach."""
+        if not self.model:
+            return scan.range
+        within: np.ndarray = scan.range * (scan.range <= self.model.card.max_range)
+        return within
 
-        `ranges` is (H, W), in metres, and `altitude` is (H, S), in radians. A `closed` image wraps
-        round. `offer` waits for the map, and is called as late as the device allows.
+    def predict(self, scan: Scan, settings: Settings, *, busy: bool = False) -> Arrays:
+        """Run the first network on one scan alone, and return its outputs by name.
+
+        While the processor is `busy`, other work shares its threads.
         """
         if not self.model:
-            return {"range": classical.interpolate(settings.model, ranges, altitude.shape[1])}
-        self.check_scale(altitude.shape[1], settings)
+            return {"range": classical.interpolate(settings.model, scan.range, scan.scale)}
+        self.check_scale(scan.scale, settings)
         if not self._backend:
-            self.warm_up(settings, (*altitude.shape, ranges.shape[1]))
+            self.warm_up(settings, scan.shape)
         assert self._backend
-        card = self.model.card
-        feed = {"measured": ranges * (ranges <= card.max_range), "altitude": altitude}
-        keep = self._keep(card, settings, settings.mc_passes, altitude.size)
-        map_images = (lambda: offer().images) if offer else dict
-        outputs = self._backend.run(feed, keep, closed=closed, map_images=map_images)
-        if offer and self._planes_backend and (slots := offer().slots):
-            revised = self._planes_backend.run(feed | offer().planes(outputs), closed=closed)
-            offered = slots.offered.reshape(*altitude.shape, -1)[:, 1:]
-            outputs |= {name: np.where(offered, revised[name], outputs[name]) for name in FUSED}
-        return _finite(outputs, self._backend)
+        altitude = scan.dense.altitude
+        keep = self._keep(self.model.card, settings, settings.mc_passes, altitude.size)
+        images = {"measured": self._measured(scan)}
+        return _run(self._backend, images, altitude, keep, closed=scan.image.grid.closed, busy=busy)
 
-    def prediction(self, outputs: Arrays, ranges: np.ndarray, mask: str) -> masks.Prediction:
-        """Turn the networks' outputs into a prediction, which is ready for any threshold."""
+    def slots(self, scan: Scan, earlier: EarlierPoints) -> Slots | None:
+        """Return the earlier points that each pixel is offered, or None if no pixel is offered any."""
+        slots = slots_of(earlier, scan.shape, self.fuser.reach(scan.scale))
+        return slots if slots.offered.any() else None
+
+    def fuse(self, scan: Scan, alone: Arrays, slots: Slots | None) -> Arrays:
+        """Let the memory network revise one scan's outputs with the earlier points."""
+        if not slots:
+            return alone
+        assert self._memory_backend
+        images = {"measured": self._measured(scan), **self.fuser.images(scan, alone, slots)}
+        closed = scan.image.grid.closed
+        revised = _run(self._memory_backend, images, scan.dense.altitude, closed=closed)
+        return self.fuser.merge(alone, revised, slots)
+
+    def prediction(
+        self,
+        scan: Scan,
+        outputs: Arrays,
+        earlier: EarlierPoints | None,
+        slots: Slots | None,
+        settings: Settings,
+    ) -> Prediction:
+        """Turn the networks' outputs into a prediction, which is ready for any threshold.
+
+        A point's intensity is an earlier point's where one is offered, and else the model's blend.
+        """
         if not self.model:
             limits = classical.MIN_RANGE, classical.MAX_RANGE
-            return masks.Prediction.of("none", outputs, ranges, limits)
+            return Prediction.of("none", outputs, scan.range, limits)
         card = self.model.card
-        ranges, limits = ranges * (ranges <= card.max_range), (card.min_range, card.max_range)
-        return masks.Prediction.of(mask, outputs, ranges, limits, card.calibration)
+        limits = card.min_range, card.max_range
+        mask = self.mask(settings)
+        prediction = Prediction.of(mask, outputs, self._measured(scan), limits, card.calibration)
+        if outputs.keys() >= set(SHARES):
+            shares = [outputs[name] for name in SHARES]
+        elif slots:
+            shares = plain_shares(scan.range, prediction.range)
+        else:
+            return prediction
+        intensity = blend(scan.image.intensity, scan.range, *shares)
+        if earlier and slots:
+            earlier_intensity(slots.points, prediction.range, earlier.intensity, intensity)
+        return replace(prediction, intensity=intensity)

@@ -13,17 +13,16 @@ from lidar_sr_ros.errors import DeviceError
 from lidar_sr_ros.inference.backend import (
     GPU_COLUMNS,
     Arrays,
-    MapImages,
+    Images,
     batch_size,
     constants,
-    handed_on,
     padded,
 )
 from lidar_sr_ros.inference.model import Model
 from lidar_sr_ros.inference.weights import restore
 from lidar_sr_ros.networks.base import Tensors
 
-_GRAPHS_KEPT = 6  # for three widths, with the map and without
+_GRAPHS_KEPT = 3  # a flat cloud's width can hover round a multiple of `GPU_COLUMNS`
 Shapes = tuple[tuple[str, tuple[int, ...]], ...]
 
 
@@ -64,12 +63,13 @@ def _captured(compute: Callable[[], Tensor]) -> Callable[[], Tensor]:
 
 
 class _Program:
-    """The networks for inputs of fixed shapes. One buffer goes to the device, and one comes back."""
+    """The network for inputs of fixed shapes. One buffer goes to the device, and one comes back."""
 
     def __init__(self, work: Callable[[Tensors], Tensors], shapes: Shapes, device: str) -> None:
         sizes = [math.prod(shape) for _, shape in shapes]
         self._host = torch.ones(sum(sizes), pin_memory=device == "cuda")
-        self._device, self._names = self._host.to(device), list[str]()
+        self._device = self._host.to(device)
+        self._names = list[str]()
         self._slots, inputs = (
             {
                 name: part.view(shape)
@@ -97,26 +97,24 @@ class _Program:
 class TorchBackend:
     """The `Backend` on PyTorch.
 
-    On CUDA, a whole scan with its passes or its fusion is one CUDA graph.
+    On CUDA, a whole scan with its passes is one CUDA graph.
     """
 
-    def __init__(self, model: Model, fusion: Model | None, device: str) -> None:
+    def __init__(self, model: Model, device: str) -> None:
         if device == "cuda" and not torch.cuda.is_available():
             raise DeviceError("this PyTorch sees no CUDA device")
         self.name = f"{device.upper()} through PyTorch"
-        self._model, self._device = model, device
+        self._model = model
+        self._device = device
         self.network = restore(model).for_inference(float16=device == "cuda").to(device)
-        self._fusion = restore(fusion).for_inference().to(device) if fusion else None
         self._program = lru_cache(_GRAPHS_KEPT)(
             lambda shapes: _Program(self._compute, shapes, device)
         )
 
     def _compute(self, inputs: Tensors) -> Tensors:
-        network, fusion = self.network, self._fusion
+        network = self.network
         shared = network.share(inputs)
         outputs = network.finish(shared, inputs, None)
-        if fusion and (inputs | handed_on(outputs)).keys() >= set(fusion.images):
-            outputs |= fusion(inputs | handed_on(outputs))
         outputs = {name: value[0] for name, value in outputs.items()}
         if (keep := inputs.get("keep")) is not None:
             pixels = inputs["altitude"].numel() * inputs["measured"].shape[2]
@@ -128,23 +126,20 @@ class TorchBackend:
     @torch.no_grad()
     def run(
         self,
-        feed: Arrays,
+        images: Images,
+        altitude: np.ndarray,
         keep: np.ndarray | None = None,
         *,
         closed: bool = True,
-        map_images: MapImages = dict,
+        busy: bool = False,
     ) -> Arrays:
-        """Run the models as `Backend.run` describes."""
-        card, fusion = self._model.card, self._fusion
-        of_map = map_images() if fusion else {}
-        images = {**{name: feed[name] for name in card.images}, **of_map}
-        halo, step = (
-            card.halo + (fusion.halo if fusion else 0),
-            GPU_COLUMNS if self._device == "cuda" else 1,
-        )
-        inputs, crop = padded(images, halo, step, closed=closed)
-        inputs |= constants(self._model, feed["altitude"]) | (
-            {} if keep is None else {"keep": keep}
-        )
+        """Run the model as `Backend.run` describes."""
+        card = self._model.card
+        own = {name: images[name] for name in card.images}
+        step = GPU_COLUMNS if self._device == "cuda" else 1
+        inputs, crop = padded(own, card.halo, step, closed=closed)
+        inputs |= constants(self._model, altitude)
+        if keep is not None:
+            inputs["keep"] = keep
         outputs = self._program(tuple((name, each.shape) for name, each in inputs.items()))(inputs)
         return {name: value[..., crop].copy() for name, value in outputs.items()}

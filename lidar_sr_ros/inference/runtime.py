@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from types import ModuleType
 from typing import Any
 
-from lidar_sr_ros.optional import missing
+from lidar_sr_ros.support.optional import missing
 
 CPU = "CPUExecutionProvider"
 

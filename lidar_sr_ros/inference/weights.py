@@ -5,10 +5,18 @@ import torch
 from onnx import numpy_helper
 
 from lidar_sr_ros.errors import ModelError
+from lidar_sr_ros.inference import migration
 from lidar_sr_ros.inference.model import Model
 from lidar_sr_ros.networks import ARCHITECTURES, Network
+from lidar_sr_ros.networks.base import Tensors
 
 WEIGHT_PREFIX = "weights."
+
+
+def network_of(architecture: str, stored: Tensors) -> Network:
+    """Make the network that holds the weights of a model or a checkpoint of any format."""
+    architecture, weights = migration.weights(architecture, stored)
+    return ARCHITECTURES[architecture].holding(weights)
 
 
 def restore(model: Model) -> Network:
@@ -22,4 +30,4 @@ def restore(model: Model) -> Network:
         for each in onnx.load_from_string(model.graphs["whole"]).graph.initializer
         if each.name.startswith(WEIGHT_PREFIX)
     }
-    return ARCHITECTURES[model.card.architecture].holding(weights)
+    return network_of(model.card.architecture, weights)

@@ -2,10 +2,10 @@
 
 A scan passes four stages, each of which returns a value.
 
-pose    poses.py       where the sensor is, by registration.py and any odometry
-query   view.py        where the map's points fall in this scan, and which of them it refutes
-fuse    evidence.py    what a network needs to choose between them and one scan's ranges
-insert  local_map.py   the map for the scans to come
+pose      poses.py       where the sensor is, by registration.py and any odometry
+check     free_space.py  where the map's points fall in this scan, and which of them it refutes
+evidence  slots.py       the earlier points that each pixel is offered; evidence.py describes them
+insert    local_map.py   the map for the scans to come
 
-scan_memory.py runs them in that order.
+scan_memory.py keeps the state between scans.
 """

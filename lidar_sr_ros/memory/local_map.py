@@ -8,13 +8,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lidar_sr_ros.cloud.motion import deskewed, moved
-from lidar_sr_ros.jit import compiled
+from lidar_sr_ros.cloud.motion import Pose, deskewed, moved
 from lidar_sr_ros.memory import voxels
-from lidar_sr_ros.memory.sweeps import Pose, Sweep
+from lidar_sr_ros.sensor.scan import Scan
+from lidar_sr_ros.settings import OLDEST
+from lidar_sr_ros.support.jit import compiled
 
 FARTHEST_TRAVEL = 20.0  # metres; poses drift, so older points no longer fit
-OLDEST = 60.0  # seconds
 POINTS_A_RAY = 8  # the map's limit, for each pixel of the input
 MOST_POINTS = 300_000  # the map's limit for any input, which bounds time and memory
 _KEYFRAME_STEP = 0.02  # of the scene's size; a scan from nearer than that adds nothing new
@@ -42,12 +42,13 @@ class Keyframe:
 
 
 @compiled
-def _placed(
+def _transform(
     values: np.ndarray, starts: np.ndarray, poses: np.ndarray, twists: np.ndarray
 ) -> np.ndarray:
     out = np.empty((3, values.shape[1]), np.float32)
     for scan in range(len(poses)):
-        pose, twist = poses[scan].astype(np.float32), twists[scan].astype(np.float32)
+        pose = poses[scan].astype(np.float32)
+        twist = twists[scan].astype(np.float32)
         for i in range(np.uint64(starts[scan]), np.uint64(starts[scan + 1])):
             x, y, z = deskewed(twist, values[OFFSET, i], values[X, i], values[Y, i], values[Z, i])
             out[0, i], out[1, i], out[2, i] = moved(pose, x, y, z)
@@ -57,16 +58,20 @@ def _placed(
 @compiled
 def _copy_kept(source: Points, kept: np.ndarray, target: Points, start: int) -> None:
     """Copy the `kept` points into `target`, from index `start` on."""
-    index, count, joined = np.empty(len(kept) + 1, np.uint32), 0, JOINED
+    index = np.empty(len(kept) + 1, np.uint32)
+    count = 0
+    joined = JOINED
     flags = np.empty(len(kept) + 1, np.uint8)
     for i in range(len(kept)):
         joined &= source.flags[i]  # a surface stays joined across the points that are left out
-        index[count], flags[count] = i, source.flags[i] & STEADY | joined
+        index[count] = i
+        flags[count] = source.flags[i] & STEADY | joined
         joined |= JOINED * kept[i]
         count += kept[i]
     target.flags[start : start + count] = flags[:count]
     for row in range(len(source.values)):
-        values, out = source.values[row], target.values[row, start:]
+        values = source.values[row]
+        out = target.values[row, start:]
         for i in range(count):
             out[i] = values[index[i]]
 
@@ -82,7 +87,7 @@ class LocalMap:
     keyframes: tuple[Keyframe, ...] = ()
     points: Points = field(default_factory=_no_points)
     starts: np.ndarray = field(default_factory=lambda: np.zeros(1, np.int64))
-    recent: tuple[tuple[Sweep, Pose], ...] = ()  # newest first
+    recent: tuple[tuple[Scan, Pose], ...] = ()  # newest first
 
     def __len__(self) -> int:
         return int(self.starts[-1])
@@ -91,21 +96,22 @@ class LocalMap:
         """Return the (3, N) points in the frame of a 4x4 pose, with their sweeps' motion undone."""
         poses = np.reshape([each.pose.matrix for each in self.keyframes], (-1, 4, 4))
         twists = np.reshape([each.pose.skew for each in self.keyframes], (-1, 6))
-        return _placed(self.points.values, self.starts, np.linalg.inv(pose) @ poses, twists)
+        return _transform(self.points.values, self.starts, np.linalg.inv(pose) @ poses, twists)
 
     def sample(self, index: np.ndarray) -> "LocalMap":
         """Return the map with only the points that have these rising indices."""
         points = Points(self.points.values.take(index, 1), self.points.flags[index])
         return replace(self, points=points, starts=np.searchsorted(index, self.starts))
 
-    def settled(self, onwards: np.ndarray) -> "LocalMap":
+    def with_twist(self, onwards: np.ndarray) -> "LocalMap":
         """Return the map with its newest sweep's motion mended, now that the twist `onwards` is known."""
-        (newest, *others), ((sweep, pose), *earlier) = self.keyframes, self.recent
+        newest, *others = self.keyframes
+        (scan, pose), *earlier = self.recent
         pose = replace(pose, twist=(pose.twist + onwards) / 2 if earlier else onwards)
         keyframes = replace(newest, pose=pose), *others
-        return replace(self, keyframes=keyframes, recent=((sweep, pose), *earlier))
+        return replace(self, keyframes=keyframes, recent=((scan, pose), *earlier))
 
-    def joined_with(self, other: "LocalMap") -> "LocalMap":
+    def join(self, other: "LocalMap") -> "LocalMap":
         """Return one map with the points of two that share a frame."""
         points = (np.concatenate(pair, -1) for pair in zip(self.points, other.points, strict=True))
         starts = np.r_[self.starts, other.starts[1:] + len(self)]
@@ -129,8 +135,8 @@ class LocalMap:
         kept: np.ndarray = lasting & (np.cumsum(lasting) < most)
         return kept
 
-    def inserted(
-        self, sweep: Sweep, pose: Pose, points: Points, unseen: np.ndarray, most: int
+    def insert(
+        self, scan: Scan, pose: Pose, points: Points, unseen: np.ndarray, most: int
     ) -> "LocalMap":
         """Return the map with a sweep's `points` added, and with at most `most` scans in all.
 
@@ -141,16 +147,18 @@ class LocalMap:
             last = self.keyframes[0]
             step = np.linalg.norm(pose.matrix[:3, 3] - last.pose.matrix[:3, 3])
             travelled = last.travelled + float(step)
-        keyframe, count = Keyframe(sweep.time_ns, pose, travelled), len(points.flags)
+        keyframe = Keyframe(scan.time_ns, pose, travelled)
+        count = len(points.flags)
         new = LocalMap((keyframe,), points, np.array([0, count]))
-        limit = min(POINTS_A_RAY * sweep.range.size, MOST_POINTS)
+        limit = min(POINTS_A_RAY * scan.range.size, MOST_POINTS)
         # The voxels stay fixed to the map, whose origin may be too far away for float32.
-        size, corner = voxels.size_for(sweep.size), np.eye(4)
+        size = voxels.size_for(scan.size)
+        corner = np.eye(4)
         corner[:3, 3] = np.floor(pose.matrix[:3, 3] / size) * size
         taken = voxels.table(limit)
         fresh = voxels.claim(taken, new.seen_from(corner), size, np.ones(count, bool), limit)
         count = int(np.count_nonzero(fresh))
-        alive = self._lasting(keyframe, sweep.size, most).repeat(np.diff(self.starts)) & (
+        alive = self._lasting(keyframe, scan.size, most).repeat(np.diff(self.starts)) & (
             unseen >= 0
         )
         kept = voxels.claim(taken, self.seen_from(corner), size, alive, limit - count)
@@ -164,5 +172,5 @@ class LocalMap:
             (keyframe, *(each for each, left in zip(self.keyframes, counts, strict=True) if left)),
             merged,
             np.cumsum([0, count, *filter(None, counts)]),
-            ((sweep, pose), *self.recent)[: min(RECENT, most)],
+            ((scan, pose), *self.recent)[: min(RECENT, most)],
         )

@@ -6,11 +6,12 @@ hides them, so it is caught here: it stands where a scan of a moment ago saw fre
 
 import numpy as np
 
-from lidar_sr_ros.jit import compiled
+from lidar_sr_ros.cloud.motion import Pose
+from lidar_sr_ros.memory.free_space import beyond, gap_of
 from lidar_sr_ros.memory.local_map import JOINED, RECENT, STEADY, UNSEEN, LocalMap, Points
-from lidar_sr_ros.memory.reproject import Located, nearest, transformed
-from lidar_sr_ros.memory.sweeps import Pose, Sweep
-from lidar_sr_ros.memory.view import beyond, gap_of
+from lidar_sr_ros.sensor.reproject import Located, nearest, transformed
+from lidar_sr_ros.sensor.scan import Scan
+from lidar_sr_ros.support.jit import compiled
 
 _SAME, _SAME_SHARE = 0.08, 0.004  # metres and share of range within which a surface has not moved
 _OWN_BODY = 3.0  # metres within which an unchanging range may be the vehicle itself
@@ -18,7 +19,7 @@ _MOVING = 4  # a flag beside those of `local_map`
 
 
 @compiled
-def _compared(
+def _compare_ranges(
     then: Located,
     ranges: np.ndarray,
     earlier: np.ndarray,
@@ -31,14 +32,18 @@ def _compared(
     `then` has those places. The image lies a `span` of the usual time back. In less time a walker
     covers less way, so less change counts as steady.
     """
-    (beams, width), last = ranges.shape, len(earlier) - 1
+    beams, width = ranges.shape
+    last = len(earlier) - 1
     flags = np.zeros((beams, width), np.uint8)
     for row in range(beams):
         for column in range(width):
-            i, now = row * width + column, ranges[row, column]
+            i = row * width + column
+            now = ranges[row, column]
             if now == 0 or then.row[i] < -1:
                 continue
-            gap, at, distance = gap_of(then.row[i], scale), nearest(then.column[i]), then.range[i]
+            gap = gap_of(then.row[i], scale)
+            at = nearest(then.column[i])
+            distance = then.range[i]
             above, below = earlier[gap, at], earlier[min(gap + 1, last), at]
             share = then.row[i] / scale - gap
             plane = above * below / (below + (above - below) * share + 1e-9)
@@ -55,7 +60,7 @@ def _compared(
 
 
 @compiled
-def _gathered(
+def _collect_standing(
     ranges: np.ndarray,
     xyz: np.ndarray,
     offsets: np.ndarray,
@@ -64,8 +69,10 @@ def _gathered(
 ) -> Points:
     """Collect the returns that are not moving, nor on one upright surface with a point that is."""
     beams, width = ranges.shape
-    values, kept = np.zeros((UNSEEN + 1, ranges.size), np.float32), np.empty(ranges.size, np.uint8)
-    count, upright = 0, np.zeros(beams + 1, np.bool_)
+    values = np.zeros((UNSEEN + 1, ranges.size), np.float32)
+    kept = np.empty(ranges.size, np.uint8)
+    count = 0
+    upright = np.zeros(beams + 1, np.bool_)
     for column in range(width):
         for row in range(1, beams):
             x = xyz[0, row, column] - xyz[0, row - 1, column]
@@ -82,31 +89,29 @@ def _gathered(
                 for axis in range(3):
                     values[axis, count] = xyz[axis, row, column]
                 values[3, count] = offsets[column]
-                values[4, count], values[5, count] = (
-                    intensity[0, row, column],
-                    intensity[1, row, column],
-                )
+                values[4, count] = intensity[0, row, column]
+                values[5, count] = intensity[1, row, column]
                 kept[count] = flags[row, column] | JOINED * (upright[row] and follows)
                 count += 1
             follows = wanted
     return Points(values[:, :count].copy(), kept[:count])
 
 
-def still_points(local_map: LocalMap, sweep: Sweep, pose: Pose) -> Points:
+def standing_points(local_map: LocalMap, scan: Scan, pose: Pose) -> Points:
     """Return the sweep's measured points, without those that have just moved there."""
-    flags = np.zeros(sweep.range.shape, np.uint8)
+    flags = np.zeros(scan.range.shape, np.uint8)
     if local_map.recent:
         earlier, then = local_map.recent[-1]
-        xyz = sweep.unskewed(pose.skew, sweep.xyz, np.arange(len(sweep.offsets))).reshape(3, -1)
+        xyz = scan.deskew(pose.skew, scan.xyz, np.arange(len(scan.offsets))).reshape(3, -1)
         located = earlier.locate(
             transformed(xyz, np.linalg.inv(then.matrix) @ pose.matrix), then.skew
         )
-        flags = _compared(
+        flags = _compare_ranges(
             located,
-            sweep.range,
+            scan.range,
             earlier.range,
             earlier.bounds,
             earlier.scale,
             len(local_map.recent) / RECENT,
         )
-    return _gathered(sweep.range, sweep.xyz, sweep.offsets, sweep.intensity, flags)
+    return _collect_standing(scan.range, scan.xyz, scan.offsets, scan.image.intensity, flags)

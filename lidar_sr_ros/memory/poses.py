@@ -5,84 +5,103 @@ pose through places that give registration no hold, once the scans have borne it
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
-from lidar_sr_ros.cloud.motion import advance
+from lidar_sr_ros.cloud.motion import Pose, advance
 from lidar_sr_ros.errors import PoseError
 from lidar_sr_ros.memory.local_map import LocalMap
 from lidar_sr_ros.memory.registration import Fit, register
 from lidar_sr_ros.memory.search import motion_between
-from lidar_sr_ros.memory.sweeps import Pose, Sweep
 from lidar_sr_ros.memory.validate import OdometryRecord, fits, is_held, is_sound
+from lidar_sr_ros.sensor.scan import Scan
+from lidar_sr_ros.status import LONGEST_GAP, OdometryFault, Status
 
 Odometry = Callable[[int], np.ndarray]  # the 4x4 pose of the cloud's frame at a stamp
-LONGEST_GAP = 0.55  # seconds between scans
-NO_TIME = "time stood still"
-FEATURELESS = "the scene has too few features to fix the pose"
-MISFIT = "the last two scans do not fit together: the registration failed"
 
 
 @dataclass(frozen=True)
 class Placement:
-    """A scan's pose in the map. With a `problem` it has none, and begins a new map."""
+    """A scan's pose in the map. Unless its `status` is OK, it begins a new map."""
 
     pose: Pose
     record: OdometryRecord
-    problem: str = ""
+    status: Status
     odometry_problem: str = ""
 
 
-def _registered(local_map: LocalMap, sweep: Sweep, elapsed: float) -> Fit:
-    """Register a sweep, starting from a steady velocity if one is known.
+def _best_fit(local_map: LocalMap, scan: Scan, elapsed: float) -> Fit:
+    """Register a scan, starting from a steady velocity if one is known.
 
     Without one, or if that fits badly, the start comes from a search.
     """
-    last, earlier = local_map.keyframes[0].pose, local_map.recent[0][0]
+    last = local_map.keyframes[0].pose
+    earlier = local_map.recent[0][0]
     steady = None
     if last.twist.any():
-        steady = register(local_map, sweep, last.matrix @ advance(last.twist, elapsed))
+        steady = register(local_map, scan, last.matrix @ advance(last.twist, elapsed))
         if is_sound(steady, doubtful=False) or not is_held(steady):
             return steady
-    searched = register(local_map, sweep, last.matrix @ motion_between(earlier, sweep))
+    searched = register(local_map, scan, last.matrix @ motion_between(earlier, scan))
     return max(filter(None, (steady, searched)), key=lambda f: f.agreement + f.support_agreement)
 
 
+def _time_status(local_map: LocalMap, scan: Scan) -> Status:
+    """Return OK if a scan follows the map's last one closely enough, or else why not."""
+    if not local_map.recent:
+        return Status.FIRST_SCAN
+    last, _ = local_map.recent[0]
+    elapsed = (scan.time_ns - last.time_ns) / 1e9
+    if scan.clock_ns == last.clock_ns or not elapsed:  # the points' own times may still differ
+        return Status.TIME_STOOD_STILL
+    if elapsed < 0:
+        return Status.TIME_JUMPED_BACK
+    return Status.GAP if elapsed > LONGEST_GAP else Status.OK
+
+
+def _told_motion(odometry: Odometry, since_ns: int, scan: Scan) -> np.ndarray:
+    """Return the sensor's 4x4 motion since that time, as the odometry tells it."""
+    of_cloud = np.linalg.inv(odometry(since_ns)) @ odometry(scan.time_ns)
+    sensor = scan.viewpoint.pose
+    of_sensor: np.ndarray = np.linalg.inv(sensor) @ of_cloud @ sensor
+    return of_sensor
+
+
+def _placement(pose: Pose, record: OdometryRecord, status: Status, complaint: str) -> Placement:
+    disagreement = OdometryFault.DISAGREES.value if record.disagrees else ""
+    return Placement(pose, record, status, complaint or disagreement)
+
+
 def place(
-    local_map: LocalMap, sweep: Sweep, odometry: Odometry | None, record: OdometryRecord
+    local_map: LocalMap, scan: Scan, odometry: Odometry | None, record: OdometryRecord
 ) -> Placement:
-    """Find a sweep's pose in the map.
+    """Find a scan's pose in the map.
 
     `record` is how the odometry has compared with the scans so far.
     """
-    origin = Pose(undone=sweep.viewpoint.twist)
-    if not local_map.keyframes:
-        return Placement(origin, record)
+    origin = Pose(undone=scan.viewpoint.twist)
+    if (status := _time_status(local_map, scan)) is not Status.OK:
+        return Placement(origin, record, status)
     last = local_map.keyframes[0]
-    elapsed = (sweep.time_ns - last.time_ns) / 1e9
-    if elapsed <= 0:
-        return Placement(origin, record, "time jumped back" if elapsed else NO_TIME)
-    if elapsed > LONGEST_GAP:
-        return Placement(origin, record, f"there was a gap of more than {LONGEST_GAP} s")
+    elapsed = (scan.time_ns - last.time_ns) / 1e9
 
-    told, complaint = None, ""
+    told = None
+    complaint = ""
     try:
-        if odometry:
-            told = np.linalg.inv(odometry(last.time_ns)) @ odometry(sweep.time_ns)
-            told = np.linalg.inv(sweep.viewpoint.pose) @ told @ sweep.viewpoint.pose
+        told = _told_motion(odometry, last.time_ns, scan) if odometry else None
     except PoseError as error:
         complaint = str(error)
-    fit = _registered(local_map, sweep, elapsed)
+
+    fit = _best_fit(local_map, scan, elapsed)
     if is_sound(fit):
         if told is not None:
-            record = record.after(told, np.linalg.inv(last.pose.matrix) @ fit.pose.matrix, elapsed)
-        return Placement(fit.pose, record, "", complaint or record.problem)
-    failed = Placement(
-        origin, record, MISFIT if is_held(fit) else FEATURELESS, complaint or record.problem
-    )
+            seen = np.linalg.inv(last.pose.matrix) @ fit.pose.matrix
+            record = record.after(told, seen, elapsed)
+        return _placement(fit.pose, record, Status.OK, complaint)
     if told is not None and record.trusted:
-        guided = register(local_map, sweep, last.pose.matrix @ told)
+        guided = register(local_map, scan, last.pose.matrix @ told)
         if fits(guided):
-            return replace(failed, pose=guided.pose, problem="")
-    return failed
+            return _placement(guided.pose, record, Status.OK, complaint)
+    status = Status.MISFIT if is_held(fit) else Status.FEATURELESS
+    return _placement(origin, record, status, complaint)

@@ -8,12 +8,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from lidar_sr_ros.cloud.motion import advance, twist_between
-from lidar_sr_ros.jit import compiled, inlined
+from lidar_sr_ros.cloud.motion import Pose, advance, twist_between
+from lidar_sr_ros.memory.free_space import gap_of
 from lidar_sr_ros.memory.local_map import LocalMap
-from lidar_sr_ros.memory.reproject import Located, nearest, transformed
-from lidar_sr_ros.memory.sweeps import Pose, Sweep
-from lidar_sr_ros.memory.view import gap_of
+from lidar_sr_ros.sensor.reproject import Located, nearest, transformed
+from lidar_sr_ros.sensor.scan import Scan
+from lidar_sr_ros.support.jit import compiled, inlined
 
 _FROM_NEWEST, _FROM_OLDER = 1500, 3000  # points of the map that take part
 _WIDTHS = (0.5, 0.25, 0.12, 0.06, 0.04, 0.04)  # metres: the robust kernel, in each iteration
@@ -42,7 +42,8 @@ class Fit:
 def _between(
     xyz: np.ndarray, start: tuple[int, int], end: tuple[int, int]
 ) -> tuple[float, float, float]:
-    (a, b), (c, d) = start, end
+    a, b = start
+    c, d = end
     return xyz[0, c, d] - xyz[0, a, b], xyz[1, c, d] - xyz[1, a, b], xyz[2, c, d] - xyz[2, a, b]
 
 
@@ -68,7 +69,8 @@ def planes(ranges: np.ndarray, xyz: np.ndarray) -> np.ndarray:
     found = np.zeros((beams, width, 4), np.float32)
     for row in range(beams - 1):
         for column in range(width):
-            top, foot = (row, column), (row + 1, column)
+            top = (row, column)
+            foot = (row + 1, column)
             if ranges[top] == 0 or ranges[foot] == 0:
                 continue
             down = _between(xyz, top, foot)
@@ -79,7 +81,8 @@ def planes(ranges: np.ndarray, xyz: np.ndarray) -> np.ndarray:
                 upright or _in_line(above, down, _STRAIGHT) or _in_line(down, below, _STRAIGHT)
             ):
                 continue
-            left, right = column - _REACH, column + _REACH - width
+            left = column - _REACH
+            right = column + _REACH - width
             x = y = z = np.float32(0)
             for beam in (row, row + 1):
                 a, b, c = ranges[beam, left], ranges[beam, column], ranges[beam, right]
@@ -91,7 +94,9 @@ def planes(ranges: np.ndarray, xyz: np.ndarray) -> np.ndarray:
                     x, y, z = x + along[0], y + along[1], z + along[2]
             weight = 1.0
             if x == 0 and y == 0:
-                x, y, weight = -xyz[1, row, column], xyz[0, row, column], _ROUGH * upright
+                x = -xyz[1, row, column]
+                y = xyz[0, row, column]
+                weight = _ROUGH * upright
             normal = y * down[2] - z * down[1], z * down[0] - x * down[2], x * down[1] - y * down[0]
             length = np.sqrt(_dot(normal, normal)) + 1e-12
             for axis in range(3):
@@ -110,14 +115,13 @@ def _matches(
     width: float,
 ) -> tuple[np.ndarray, np.ndarray]:
     """Return each point's Jacobian and residual (7, N), and its weight, which is 0 if it meets no plane."""
-    rows, weights = (
-        np.zeros((7, len(located.row)), np.float32),
-        np.zeros(len(located.row), np.float32),
-    )
+    rows = np.zeros((7, len(located.row)), np.float32)
+    weights = np.zeros(len(located.row), np.float32)
     for i in range(len(weights)):
         if located.row[i] < -1:
             continue
-        gap, column = gap_of(located.row[i], scale), nearest(located.column[i])
+        gap = gap_of(located.row[i], scale)
+        column = nearest(located.column[i])
         weight = surfaces[gap, column, 3]
         if weight == 0:
             continue
@@ -125,7 +129,8 @@ def _matches(
         x, y, z = located.xyz[0, i], located.xyz[1, i], located.xyz[2, i]
         a, b, c = surfaces[gap, column, 0], surfaces[gap, column, 1], surfaces[gap, column, 2]
         apart = x - xyz[0, beam, column], y - xyz[1, beam, column], z - xyz[2, beam, column]
-        residual, noise = _dot(apart, (a, b, c)), _NOISE + _NOISE_SHARE * located.range[i]
+        residual = _dot(apart, (a, b, c))
+        noise = _NOISE + _NOISE_SHARE * located.range[i]
         variance = noise * noise + _BEND * _BEND * _dot(apart, apart)
         doubt = 1 + residual * residual / (width * width + variance)  # Geman and McClure's kernel
         weights[i] = weight / ((variance + 0.25 * width * width) * doubt * doubt)
@@ -153,26 +158,27 @@ def _spread(start: int, end: int, most: int) -> np.ndarray:
     return start + np.arange(count) * (end - start) // max(count, 1)
 
 
-def register(local_map: LocalMap, sweep: Sweep, guess: np.ndarray) -> Fit:
+def register(local_map: LocalMap, scan: Scan, guess: np.ndarray) -> Fit:
     """Fit the sweep's pose in the map, from a 4x4 guess that is within about half a metre."""
-    last, newest = local_map.keyframes[0], int(local_map.starts[1])
+    last = local_map.keyframes[0]
+    newest = int(local_map.starts[1])
     index = np.r_[_spread(0, newest, _FROM_NEWEST), _spread(newest, len(local_map), _FROM_OLDER)]
-    sample, elapsed = local_map.sample(index), (sweep.time_ns - last.time_ns) / 1e9
-    points, surfaces = sample.seen_from(guess), planes(sweep.range, sweep.xyz)
+    sample = local_map.sample(index)
+    elapsed = (scan.time_ns - last.time_ns) / 1e9
+    points = sample.seen_from(guess)
+    surfaces = planes(scan.range, scan.xyz)
     # The motion during a map's first sweep is not known, so the second is left as skewed as it.
-    undone = sweep.viewpoint.twist
+    undone = scan.viewpoint.twist
     skew = float(last.pose.twist.any() and undone is None)
-    lever, steady = (
-        1 + sweep.offsets * np.float32(skew / elapsed),
-        twist_between(last.pose.matrix, guess, elapsed),
-    )
+    lever = 1 + scan.offsets * np.float32(skew / elapsed)
+    steady = twist_between(last.pose.matrix, guess, elapsed)
     change = np.zeros(6)
     for width in _WIDTHS:
         moved = transformed(points, advance(change, -1))
-        located = sweep.locate(
+        located = scan.locate(
             moved, skew * (steady + change / elapsed) if undone is None else undone
         )
-        rows, weights = _matches(located, sweep.xyz, surfaces, lever, sweep.scale, width)
+        rows, weights = _matches(located, scan.xyz, surfaces, lever, scan.scale, width)
         moments = _moments(rows, weights)
         change += np.linalg.solve(moments[:6, :6] + _PRIOR, moments[:6, 6] - _PRIOR @ change)
     pose = guess @ advance(change, 1)

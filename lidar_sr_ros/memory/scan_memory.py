@@ -1,106 +1,132 @@
-"""The map's state between scans. Asking changes nothing; one call inserts, and one resets."""
+"""The memory's state between scans. Recalling changes nothing; one call inserts, and one resets."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from lidar_sr_ros.cloud.dense import DenseGrid
-from lidar_sr_ros.cloud.grid import Scan
+import numpy as np
+
+from lidar_sr_ros.cloud.motion import Pose, advance
+from lidar_sr_ros.memory.earlier import EarlierPoints
+from lidar_sr_ros.memory.free_space import free_space_check
 from lidar_sr_ros.memory.local_map import LocalMap
-from lidar_sr_ros.memory.moving import still_points
+from lidar_sr_ros.memory.moving import standing_points
 from lidar_sr_ros.memory.poses import Odometry, Placement, place
-from lidar_sr_ros.memory.reproject import Locator
-from lidar_sr_ros.memory.sweeps import Pose, Sweep
 from lidar_sr_ros.memory.validate import OdometryRecord
-from lidar_sr_ros.memory.view import View, query
-from lidar_sr_ros.workers import Workers
+from lidar_sr_ros.sensor.scan import Scan
+from lidar_sr_ros.status import Status
+from lidar_sr_ros.support.threads import Threads
+
+_LONGEST_BRIDGE = 1.0  # seconds over which a steady velocity carries the path across a break
 
 
-@dataclass(frozen=True)
-class Localized:
-    """A scan, its place, and the map from there."""
+@dataclass(frozen=True, eq=False)
+class Recall:
+    """What the memory holds for one scan: its place, and the earlier points from there."""
 
-    stamp_ns: int
-    sweep: Sweep
+    scan: Scan
     placement: Placement
-    view: View
+    origin: np.ndarray  # 4x4: the map's frame in that of the very first cloud
+    map: LocalMap
+    earlier: EarlierPoints
+    unseen: np.ndarray  # seconds that each point of the map has been hidden; negative to erase it
+
+    @classmethod
+    def of(
+        cls, scan: Scan, placement: Placement, origin: np.ndarray, local_map: LocalMap
+    ) -> "Recall":
+        """Check a map against a placed scan."""
+        earlier, unseen = free_space_check(local_map, scan, placement.pose)
+        return cls(scan, placement, origin, local_map, earlier, unseen)
+
+    @property
+    def pose(self) -> Pose:
+        """The sensor's pose in the map."""
+        return self.placement.pose
 
     @property
     def scans(self) -> int:
         """The number of other scans that this one can draw on."""
-        return len(self.view.map.keyframes)
+        return len(self.map.keyframes)
 
-    def from_pose(self, pose: Pose, local_map: LocalMap | None = None) -> "Localized":
-        """Return the same scan at another pose, and perhaps with another map."""
-        view = query(self.view.map if local_map is None else local_map, self.sweep, pose)
-        return replace(self, placement=replace(self.placement, pose=pose), view=view)
+    @property
+    def cloud_pose(self) -> np.ndarray | None:
+        """The cloud's frame in that of the very first cloud, or None at a break."""
+        if self.placement.status.is_break:
+            return None
+        pose: np.ndarray = self.origin @ self.pose.matrix @ np.linalg.inv(self.scan.viewpoint.pose)
+        return pose
+
+    def at(self, pose: Pose, local_map: LocalMap) -> "Recall":
+        """Return the same scan's recall at another pose, and from another map."""
+        return Recall.of(self.scan, replace(self.placement, pose=pose), self.origin, local_map)
+
+    def map_with_scan(self, most: int) -> LocalMap:
+        """Return the map without what the scan erased, and with what it measured."""
+        points = standing_points(self.map, self.scan, self.pose)
+        return self.map.insert(self.scan, self.pose, points, self.unseen, most)
 
 
-def inserted(view: View, sweep: Sweep, pose: Pose, most: int) -> LocalMap:
-    """Return the viewed map without what the sweep erased, and with what it measured."""
-    return view.map.inserted(sweep, pose, still_points(view.map, sweep, pose), view.unseen, most)
-
-
-def mapped_backwards(later: Sequence[Localized]) -> LocalMap:
+def map_backwards(later: Sequence[Recall]) -> LocalMap:
     """Map consecutive scans by the usual rules, but from the last to the first."""
     ahead = LocalMap()
     for each in reversed(later):
-        pose = each.placement.pose
-        ahead = inserted(query(ahead, each.sweep, pose), each.sweep, pose, len(later))
+        ahead = each.at(each.pose, ahead).map_with_scan(len(later))
     return ahead
 
 
-def unbroken(later: Sequence[Localized]) -> Sequence[Localized]:
+def before_break(later: Sequence[Recall]) -> Sequence[Recall]:
     """Return the scans before the first one that begins a new map."""
     return later[: next((n for n, each in enumerate(later) if not each.scans), len(later))]
 
 
-def with_later(localized: Localized, later: Sequence[Localized]) -> Localized:
-    """Add to a scan's map the scans that follow it without a break."""
-    if not (later := unbroken(later)):
-        return localized
+def with_later(recall: Recall, later: Sequence[Recall]) -> Recall:
+    """Add to a scan's earlier points those of the scans that follow it without a break."""
+    if not (later := before_break(later)):
+        return recall
     # The next scan knows best how the sensor moved during this one.
-    pose = later[0].view.map.keyframes[0].pose
-    return localized.from_pose(pose, localized.view.map.joined_with(mapped_backwards(later)))
+    pose = later[0].map.keyframes[0].pose
+    return recall.at(pose, recall.map.join(map_backwards(later)))
 
 
 class ScanMemory:
-    """Keeps a map of at most `most` scans, which `workers` bring up to date."""
+    """Keeps a map of at most `most` scans, which `threads` bring up to date."""
 
-    def __init__(self, most: int, workers: Workers) -> None:
-        self._most, self._workers = most, workers
-        self._locator: tuple[DenseGrid, Locator] | None = None
+    def __init__(self, most: int, threads: Threads) -> None:
+        self._most = most
+        self._threads = threads
         self.reset()
 
     def reset(self) -> None:
         """Forget every scan, and the velocity."""
-        self._map = self._workers.submit(LocalMap)
-        self.last: Localized | None = None  # the scan that was inserted last
+        self._map = self._threads.submit(LocalMap)
+        self.last: Recall | None = None  # of the scan that was inserted last
 
     @property
-    def map(self) -> LocalMap:
-        """The map with every inserted scan, once that work is done."""
-        return self._map.result()
+    def clock_ns(self) -> int:
+        """The time of the last scan, or 0 before any."""
+        return self.last.scan.clock_ns if self.last else 0
 
-    def localize(
-        self, scan: Scan, dense: DenseGrid, stamp_ns: int, odometry: Odometry | None
-    ) -> Localized:
-        """Find a scan's pose, and query the map from there. Nothing changes until `insert`."""
-        if not self._locator or self._locator[0] is not dense:
-            self._locator = dense, Locator.of(dense.rays)
-        sweep = Sweep.of(scan, dense, self._locator[1], stamp_ns)
-        local_map = self.map
+    def recall(self, scan: Scan, odometry: Odometry | None) -> Recall:
+        """Find a scan's pose, and the earlier points from there. Nothing changes until `insert`."""
+        local_map = self._map.result()
         record = self.last.placement.record if self.last else OdometryRecord()
-        if self.last and self.last.stamp_ns == stamp_ns:  # the points' own times may still differ
-            sweep = replace(sweep, time_ns=self.last.sweep.time_ns)
-        placement = place(local_map, sweep, odometry, record)
-        if placement.problem or not local_map.keyframes:
-            local_map = LocalMap()
-        else:
-            local_map = local_map.settled(placement.pose.twist)
-        return Localized(stamp_ns, sweep, placement, query(local_map, sweep, placement.pose))
+        placement = place(local_map, scan, odometry, record)
+        if self.last and placement.status is Status.OK:
+            local_map = local_map.with_twist(placement.pose.twist)
+            return Recall.of(scan, placement, self.last.origin, local_map)
+        return Recall.of(scan, placement, self._new_origin(scan), LocalMap())
 
-    def insert(self, localized: Localized) -> None:
-        """Add the scan that was last asked about. The work goes on beside the caller's."""
-        view, sweep, pose = localized.view, localized.sweep, localized.placement.pose
-        self._map = self._workers.submit(lambda: inserted(view, sweep, pose, self._most))
-        self.last = localized
+    def _new_origin(self, scan: Scan) -> np.ndarray:
+        """Guess where a map that begins with this scan lies in the very first cloud's frame."""
+        if not self.last:
+            return scan.viewpoint.pose
+        elapsed = (scan.time_ns - self.last.scan.time_ns) / 1e9
+        bridged = elapsed if 0 < elapsed <= _LONGEST_BRIDGE else 0.0
+        pose = self.last.pose
+        origin: np.ndarray = self.last.origin @ pose.matrix @ advance(pose.twist, bridged)
+        return origin
+
+    def insert(self, recall: Recall) -> None:
+        """Add the scan that was last recalled. The work goes on beside the caller's."""
+        self._map = self._threads.submit(recall.map_with_scan, self._most)
+        self.last = recall

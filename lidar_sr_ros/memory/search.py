@@ -6,9 +6,9 @@ Both scans' upright surfaces are drawn from above, and one drawing is slid and t
 import numpy as np
 
 from lidar_sr_ros.cloud.motion import advance
-from lidar_sr_ros.jit import compiled
 from lidar_sr_ros.memory.registration import planes
-from lidar_sr_ros.memory.sweeps import Sweep
+from lidar_sr_ros.sensor.scan import Scan
+from lidar_sr_ros.support.jit import compiled
 
 _CELLS = 384  # along each side of the drawing
 _CELL_SHARE, _SMALLEST, _LARGEST = 0.03, 0.08, 0.3  # of the scene's size; and in metres
@@ -20,14 +20,14 @@ _GRAZING = 0.4
 _UPRIGHT = 0.5  # the vertical part of a normal, below which its surface counts as upright
 
 
-def _upright(sweep: Sweep, cell: float) -> np.ndarray:
+def _upright(scan: Scan, cell: float) -> np.ndarray:
     """Return the x and y, in cells, of the points on upright surfaces that face the sensor."""
-    surfaces = planes(sweep.range, sweep.xyz)
+    surfaces = planes(scan.range, scan.xyz)
     facing = (
-        np.abs((np.moveaxis(surfaces[..., :3], 2, 0) * sweep.xyz).sum(0)) > _GRAZING * sweep.range
+        np.abs((np.moveaxis(surfaces[..., :3], 2, 0) * scan.xyz).sum(0)) > _GRAZING * scan.range
     )
     upright = (surfaces[..., 3] > 0) & (np.abs(surfaces[..., 2]) < _UPRIGHT)
-    cells: np.ndarray = sweep.xyz[:2, upright & facing] / np.float32(cell)
+    cells: np.ndarray = scan.xyz[:2, upright & facing] / np.float32(cell)
     return cells
 
 
@@ -46,15 +46,15 @@ def _overlaps(drawing: np.ndarray, points: np.ndarray) -> np.ndarray:
     return total
 
 
-def motion_between(earlier: Sweep, sweep: Sweep) -> np.ndarray:
-    """Estimate the 4x4 pose of `sweep` in the frame of `earlier`, to about a cell and a degree."""
-    cell = min(max(_CELL_SHARE * sweep.size, _SMALLEST), _LARGEST)
+def motion_between(earlier: Scan, scan: Scan) -> np.ndarray:
+    """Estimate the 4x4 pose of `scan` in the frame of `earlier`, to about a cell and a degree."""
+    cell = min(max(_CELL_SHARE * scan.size, _SMALLEST), _LARGEST)
     drawing = np.zeros((_CELLS, _CELLS), np.float32)
     x, y = (_upright(earlier, cell) + _CELLS / 2).astype(int).clip(1, _CELLS - 2)
     drawing[x - 1, y] = drawing[x + 1, y] = drawing[x, y - 1] = drawing[x, y + 1] = 0.5
     drawing[x, y] = 1
     # One point a cell, so that a near wall or lorry counts by its size and not by its points.
-    points = _upright(sweep, cell)
+    points = _upright(scan, cell)
     cells = np.floor(points).astype(int)
     points = points[:, np.unique(cells[0] * 2**20 + cells[1], return_index=True)[1]]
     plan = (points[0] + 1j * points[1])[:: points.shape[1] // _MOST_POINTS + 1]

@@ -8,15 +8,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from lidar_sr_ros.jit import compiled, inlined
-from lidar_sr_ros.memory.local_map import STEADY
-from lidar_sr_ros.memory.reproject import Located, nearest
-from lidar_sr_ros.memory.view import EXPIRED, REFUTED, VISIBLE, View
+from lidar_sr_ros.memory.earlier import Doubt, EarlierPoints
+from lidar_sr_ros.sensor.reproject import Located, nearest
+from lidar_sr_ros.support.jit import compiled, inlined
 
 # Each part's lowest bit. The index has room for two maps of `MOST_POINTS`.
 _INDEX, _STEADY, _AGE, _ASIDE, _ROW, _RANGE, _BORROWED, _END = 0, 20, 21, 26, 29, 42, 59, 61
 EMPTY = 1 << _END
-_RANGE_STEP, _ROW_STEP, _ASIDE_STEP = np.float32(0.001), np.float32(1 / 32), np.float32(1 / 16)
+_RANGE_STEP = np.float32(0.001)
+_ROW_STEP = np.float32(1 / 32)
+_ASIDE_STEP = np.float32(1 / 16)
 _MARGIN = 2  # columns that a point serves to either side, if they have none of their own
 _WIDE_WITHIN = 9.0  # metres; farther away, a voxel is too narrow to span them all
 
@@ -36,7 +37,7 @@ def _part(slot: Any, low: int, high: int) -> Any:
 
 @inlined
 def index_of(slot: Any) -> Any:
-    """Return the index of a slot's point in the map."""
+    """Return the index of a slot's point among the earlier points."""
     return _part(slot, _INDEX, _STEADY)
 
 
@@ -72,42 +73,40 @@ def steadiness_of(slot: Any) -> Any:
 
 
 @compiled
-def _scattered(
-    located: Located, state: np.ndarray, flags: np.ndarray, age: np.ndarray, rows: int, width: int
+def _z_buffer(
+    located: Located, doubt: np.ndarray, steady: np.ndarray, age: np.ndarray, rows: int, width: int
 ) -> tuple[np.ndarray, np.ndarray]:
     """Return the best point of each half row, and the counts of `Slots.erased`.
 
     The half rows have `_MARGIN` more columns on both sides.
     """
     halves = np.full((2 * rows, width + 2 * _MARGIN), EMPTY)
-    erased, packed = np.zeros((2, rows, width), np.uint8), np.empty(len(state), np.int64)
-    for i in range(len(state)):
+    erased = np.zeros((2, rows, width), np.uint8)
+    packed = np.empty(len(doubt), np.int64)
+    for i in range(len(doubt)):
         aside = abs(located.column[i] - np.floor(located.column[i] + np.float32(0.5)))
+        steps = np.int32(located.range[i] / _RANGE_STEP + 1)
         packed[i] = (
-            np.int64(
-                np.minimum(
-                    np.int32(located.range[i] / _RANGE_STEP + 1), 2 ** (_BORROWED - _RANGE) - 1
-                )
-            )
-            << _RANGE
+            np.int64(np.minimum(steps, 2 ** (_BORROWED - _RANGE) - 1)) << _RANGE
             | np.int64(np.int32((located.row[i] + np.float32(0.5)) / _ROW_STEP)) << _ROW
             | np.int64(np.minimum(np.int32(aside / _ASIDE_STEP), 7)) << _ASIDE
             | np.int64(min(age[i], 31)) << _AGE
-            | np.int64(flags[i] & STEADY) << _STEADY
+            | np.int64(steady[i]) << _STEADY
             | i
         )
-    for i in range(len(state)):
+    for i in range(len(doubt)):
         if located.row[i] < -1:
             continue
-        column, slot = nearest(located.column[i]), packed[i]
-        if state[i] == VISIBLE:
+        column = nearest(located.column[i])
+        slot = packed[i]
+        if doubt[i] == Doubt.NONE:
             line = halves[np.uint32(2 * located.row[i] + 1), column:]
             beside = slot | 1 << _BORROWED
             wide = slot | 2 << _BORROWED if located.range[i] < _WIDE_WITHIN else EMPTY
             line[0], line[1], line[2] = min(line[0], wide), min(line[1], beside), min(line[2], slot)
             line[3], line[4] = min(line[3], beside), min(line[4], wide)
-        elif state[i] == REFUTED or state[i] == EXPIRED:
-            where = state[i] - REFUTED, nearest(located.row[i]), column
+        elif doubt[i] >= Doubt.REFUTED:
+            where = doubt[i] - Doubt.REFUTED.value, nearest(located.row[i]), column
             erased[where] = min(erased[where] + 1, 255)
     return halves, erased
 
@@ -115,11 +114,14 @@ def _scattered(
 @compiled
 def _nearest_halves(halves: np.ndarray, scale: int, reach: int) -> tuple[np.ndarray, np.ndarray]:
     """Fill each row's two slots from the nearest half rows, and mark where a point is offered."""
-    rows, width = len(halves) // 2, halves.shape[1] - 2 * _MARGIN
-    points, offered = np.empty((2, rows, width), np.int64), np.zeros((rows, width), np.bool_)
+    rows = len(halves) // 2
+    width = halves.shape[1] - 2 * _MARGIN
+    points = np.empty((2, rows, width), np.int64)
+    offered = np.zeros((rows, width), np.bool_)
     for row in range(rows):
         for side in range(2):
-            out, first = points[side, row], 2 * row + side
+            out = points[side, row]
+            first = 2 * row + side
             own = halves[first, _MARGIN:]
             for column in range(width):
                 out[column] = own[column]
@@ -134,13 +136,14 @@ def _nearest_halves(halves: np.ndarray, scale: int, reach: int) -> tuple[np.ndar
     return points, offered
 
 
-def slots_of(view: View, shape: tuple[int, int, int], reach: int) -> Slots:
+def slots_of(earlier: EarlierPoints, shape: tuple[int, int, int], reach: int) -> Slots:
     """Fill the slots of an output of (H, S, W).
 
     A slot takes a point from up to `reach` half rows away.
     """
     beams, scale, width = shape
-    flags = view.map.points.flags
-    halves, erased = _scattered(view.located, view.state, flags, view.age, beams * scale, width)
+    halves, erased = _z_buffer(
+        earlier.located, earlier.doubt, earlier.steady, earlier.scans_ago, beams * scale, width
+    )
     points, offered = _nearest_halves(halves, scale, reach)
     return Slots(points, offered, erased)

@@ -15,7 +15,6 @@ _WINDOW = 20  # scans over which an odometry is compared
 _SHORTEST = 0.3  # seconds; over less, the lag of a late odometry looks like an error
 _LEAST_SHIFT, _LEAST_TURN = 0.25, np.radians(0.5)  # metres and radians that count as motion
 _SLACK = 0.4  # share of the motion by which an odometry may differ from the scans
-DISAGREES = "the odometry disagrees with the scans, and is not used: it or its mount is wrong"
 
 
 def is_held(fit: Fit) -> bool:
@@ -44,7 +43,7 @@ class OdometryRecord:
     # (steps, 13): both motions as twists over one second, and the step's seconds
     steps: np.ndarray = field(default_factory=lambda: np.zeros((0, 13)))
     trusted: bool = False
-    problem: str = ""
+    disagrees: bool = False
 
     def after(self, told: np.ndarray, seen: np.ndarray, seconds: float) -> "OdometryRecord":
         """Return the record with one more step, from its two 4x4 motions.
@@ -56,18 +55,19 @@ class OdometryRecord:
         # From each of the steps up to now, so that a turn and the turn back do not cancel.
         sums = steps[::-1].cumsum(0)
         shift, turn, true_shift, true_turn = np.split(sums[sums[:, 12] >= _SHORTEST, :12], 4, 1)
-        distance, angle = np.linalg.norm(true_shift, axis=1), np.linalg.norm(turn, axis=1)
+        distance = np.linalg.norm(true_shift, axis=1)
+        angle = np.linalg.norm(turn, axis=1)
         astray = np.linalg.norm(shift - true_shift, axis=1) > _LEAST_SHIFT + _SLACK * distance
         # Wheels know no pitch or roll, so only a turn that the odometry claims is held against it.
         shown = (true_turn * turn).sum(1) / (angle + 1e-9)
         untrue = (angle - shown > _LEAST_TURN + _SLACK * angle)[-1:]
         if astray.any() or untrue.any():
-            return OdometryRecord(steps, False, DISAGREES)
-        if (distance > 4 * _LEAST_SHIFT).any() and not self.problem:
+            return OdometryRecord(steps, False, True)
+        if (distance > 4 * _LEAST_SHIFT).any() and not self.disagrees:
             return OdometryRecord(steps, True)
         cleared = (
             len(steps) == _WINDOW
             and (angle > 4 * _LEAST_TURN).any()
             and (distance > 4 * _LEAST_SHIFT).any()
         )
-        return OdometryRecord(steps, self.trusted, "" if cleared else self.problem)
+        return OdometryRecord(steps, self.trusted, self.disagrees and not cleared)

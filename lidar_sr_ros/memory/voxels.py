@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from lidar_sr_ros.jit import compiled, inlined
+from lidar_sr_ros.support.jit import compiled, inlined
 
 _SHARE_OF_SCENE, _SMALLEST, _LARGEST = 0.012, 0.03, 0.1  # the last two in metres
 _BITS = 11  # for x and y, and one fewer for z; voxels 2 ** _BITS apart count as one
@@ -21,7 +21,9 @@ def table(most: int) -> np.ndarray:
 
 @compiled
 def _keys(xyz: np.ndarray, size: float) -> np.ndarray:
-    keys, scale, mask = np.empty(xyz.shape[1], np.uint32), np.float32(1 / size), (1 << _BITS) - 1
+    keys = np.empty(xyz.shape[1], np.uint32)
+    scale = np.float32(1 / size)
+    mask = (1 << _BITS) - 1
     for i in range(len(keys)):
         x = np.int32(np.floor(xyz[0, i] * scale)) & mask
         y = np.int32(np.floor(xyz[1, i] * scale)) & mask
@@ -47,7 +49,8 @@ def claim(
 
     At most `most` points get one.
     """
-    keys, first = _keys(xyz, size), np.zeros(len(wanted), np.bool_)
+    keys = _keys(xyz, size)
+    first = np.zeros(len(wanted), np.bool_)
     for i in range(len(wanted)):
         if wanted[i] and most > 0:
             slot = _slot(taken, keys[i])
@@ -60,7 +63,8 @@ def claim(
 @compiled
 def occupied(taken: np.ndarray, xyz: np.ndarray, size: float) -> np.ndarray:
     """Return which (3, N) points lie in occupied voxels."""
-    keys, found = _keys(xyz, size), np.empty(xyz.shape[1], np.bool_)
+    keys = _keys(xyz, size)
+    found = np.empty(xyz.shape[1], np.bool_)
     for i in range(len(keys)):
         found[i] = taken[_slot(taken, keys[i])] != 0
     return found

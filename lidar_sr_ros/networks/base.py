@@ -13,9 +13,9 @@ import torch
 from torch import Tensor, nn
 from torch.nn.utils import parametrize
 
-from lidar_sr_ros.cloud.intensity import SHARES
 from lidar_sr_ros.networks.fractional import Operators, operators
 from lidar_sr_ros.networks.intensity import intensity_loss
+from lidar_sr_ros.sensor.intensity import SHARES
 
 Tensors = dict[str, Tensor]
 OPERATOR_WEIGHTS = ("alpha", "log_beta")
@@ -37,13 +37,9 @@ class Network(nn.Module, ABC):
 
     @classmethod
     def holding(cls, weights: Tensors) -> "Network":
-        """Make the network with these weights.
-
-        Formats 1 and 2 also stored an unused alpha and beta.
-        """
+        """Make the network with these weights."""
         network = cls()
-        unused = set(OPERATOR_WEIGHTS) - network.state_dict().keys()
-        network.load_state_dict({k: v for k, v in weights.items() if k not in unused})
+        network.load_state_dict(weights)
         return network
 
     def example(self, measured: Tensor, scale: int) -> Tensors:
@@ -76,9 +72,11 @@ class Network(nn.Module, ABC):
     def forward(self, inputs: Tensors) -> Tensors:
         """Upsample. To wrap round, pad the images by `halo`. Dropout is on while training."""
         batch, beams, scale = inputs["altitude"].shape
-        inputs, keep = inputs | self.constants(beams, scale), None
+        inputs = inputs | self.constants(beams, scale)
+        keep = None
         if self.training:
-            shape, device = self.keep_shape(beams * scale), inputs["altitude"].device
+            shape = self.keep_shape(beams * scale)
+            device = inputs["altitude"].device
             keep = (torch.rand(batch, *shape, device=device) >= self.dropout) / (1 - self.dropout)
         return self.finish(self.share(inputs), inputs, keep)
 

@@ -43,13 +43,15 @@ class Gaps:
         inverse = self.valid / ranges.clamp(NEAREST, FARTHEST)
         inverse = _or(inverse, max_pool2d(inverse[:, None], (1, 3), 1, (0, 1))[:, 0])
         following = _below(inverse)
-        upper, lower = _or(inverse, following), _or(following, inverse)
+        upper = _or(inverse, following)
+        lower = _or(following, inverse)
         beams = [_or(_above(inverse), upper), upper, lower, _or(_below(following), lower)]
         self.inverse = torch.stack(beams, 2)  # (B, H, 4, W)
 
         measured = altitude[:, :, :1]
         top, bottom = measured[:, :1], measured[:, -1:]
-        rise, fall = top - measured[:, 1:2], bottom - measured[:, -2:-1]
+        rise = top - measured[:, 1:2]
+        fall = bottom - measured[:, -2:-1]
         line = torch.cat([top + rise, measured, bottom + fall, bottom + 2 * fall], 1)
         self.angles = line[:, :-3], line[:, 1:-2], line[:, 2:-1], line[:, 3:]  # each (B, H, 1)
         self.generated = altitude[:, :, 1:]
@@ -61,13 +63,16 @@ class Gaps:
 
     def _mixtures(self, at: Tensor) -> list[Tensor]:
         """Return the beams' weights (B, H, angles, 4) for the gap's plane, and for each candidate."""
-        angles, beam = torch.cat(self.angles, 2)[:, :, None], torch.eye(4, device=at.device)
-        at, sine = at[..., None], angles.sin()
+        angles = torch.cat(self.angles, 2)[:, :, None]
+        beam = torch.eye(4, device=at.device)
+        at = at[..., None]
+        sine = angles.sin()
         wall = at.cos() / angles.cos()
         floor = (at.sin() * sine / (sine * sine + 1e-6)).clamp(0.05, 6.0)
 
         def plane(first: int, second: int) -> Tensor:
-            a, b = self.angles[first][..., None], self.angles[second][..., None]
+            a = self.angles[first][..., None]
+            b = self.angles[second][..., None]
             return ((b - at).sin() * beam[first] + (at - a).sin() * beam[second]) / (b - a).sin()
 
         continued = [surface * beam[index] for surface in (wall, floor) for index in (1, 2)]
@@ -91,7 +96,8 @@ class Gaps:
         upper, lower, as_wall, as_floor, from_above, from_below = logs.unbind(2)
         across = torch.cat([upper[..., 1:], upper[..., -1:]], -1) - upper
         bend = across - torch.cat([across[..., :1], across[..., :-1]], -1)
-        jump, metres = as_wall - lower, (-upper).exp()
+        jump = as_wall - lower
+        metres = (-upper).exp()
         fine = [jump, as_floor - lower, from_above - lower, from_below - upper, across, bend]
         height = metres * above.sin()
         coarse = [jump * 2, across * 3, (from_above - lower) * 3, height * 0.5, upper * 0.3 + 0.7]

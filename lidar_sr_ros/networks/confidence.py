@@ -10,9 +10,9 @@ import torch
 from torch import Tensor
 from torch.nn.functional import binary_cross_entropy_with_logits, pad
 
+from lidar_sr_ros.cloud.tolerances import PHANTOM_GAP, PHANTOM_REACH, RIGHT, RIGHT_SHARE
 from lidar_sr_ros.networks.base import Tensors
 from lidar_sr_ros.networks.candidates import FARTHEST
-from lidar_sr_ros.tolerances import PHANTOM_GAP, PHANTOM_REACH, RIGHT, RIGHT_SHARE
 
 # An error costs in full up to _NEAR metres, and then falls to _FAR_COST of that.
 _NEAR, _FAR_COST = 25.0, 0.1
@@ -37,7 +37,8 @@ def assessed_loss(outputs: Tensors, ranges: Tensor, truth: Tensor) -> Tensor:
     """Return the loss of the ranges, of any `first` estimate on the way to them, and of the assessments."""
     # The pipeline generates nothing between two beams that both saw nothing.
     seen = ranges + torch.cat([ranges[:, 1:], ranges[:, -1:]], 1)
-    counted, returned = (seen > 0)[:, :, None], truth > 0
+    counted = (seen > 0)[:, :, None]
+    returned = truth > 0
     counted = counted * outputs.get("counted", 1)
     tolerance = RIGHT + RIGHT_SHARE * truth
     error = (outputs["range"].clamp(max=FARTHEST) - truth).abs()
@@ -75,7 +76,8 @@ def _confidence(right: Tensor, grounded: Tensor, ranges: Tensor) -> Tensor:
 def _clearance(estimate: Tensor, ranges: Tensor, truth: Tensor) -> Tensor:
     """Estimate how far each predicted point lies from the nearest true one, in metres."""
     rows = torch.cat([ranges[:, :, None], truth], 2).flatten(1, 2)
-    (batch, beams, generated, width), reach = truth.shape, max((truth.shape[2] + 1) // 4, 1)
+    batch, beams, generated, width = truth.shape
+    reach = max((truth.shape[2] + 1) // 4, 1)
     padded = pad(torch.where(rows > 0, rows, 1e4), (2, 2, reach, reach), value=1e4)
     nearest = torch.full_like(estimate, 1e4)
     for down, along in product((0, reach, 2 * reach), range(5)):

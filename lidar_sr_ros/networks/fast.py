@@ -9,10 +9,10 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import conv2d, pad, softsign
 
-from lidar_sr_ros.cloud.intensity import SHARES
-from lidar_sr_ros.networks.base import Network, Tensors, Unfolding
+from lidar_sr_ros.networks.base import Tensors, Unfolding
 from lidar_sr_ros.networks.candidates import CANDIDATES, FEATURES, Gaps
 from lidar_sr_ros.networks.confidence import assessed, assessed_loss
+from lidar_sr_ros.sensor.intensity import SHARES
 
 CHANNELS = 32
 KNOTS = 4  # a head's weights are a cubic in the position within the gap
@@ -75,7 +75,8 @@ class Selection(nn.Module):
 
     def forward(self, heads: Tensor, state: Tensors, gain: Tensor) -> tuple[Tensor, ...]:
         """Take one prior step and one data step, and return the new estimate and any assessments' logits."""
-        estimate, candidates = state["estimate"], len(self.logits)
+        estimate = state["estimate"]
+        candidates = len(self.logits)
         _, beams, generated, width = estimate.shape
         assessments = 0 if self.verdicts is None else len(self.verdicts)
         sizes = [candidates * generated, *[generated] * (1 + assessments), 1]
@@ -107,18 +108,10 @@ class Fast(Unfolding):
         self.stem = nn.Conv2d(FEATURES, CHANNELS, 3, padding=1)
         self.fold = nn.Conv2d(KNOTS, CHANNELS, (1, 3), padding=(0, 1))
         self.trunks = nn.ModuleList(Trunk(layers) for layers in LAYERS)
-        self.first, self.last = Selection(CANDIDATES, 0), Selection(CANDIDATES, 3)
+        self.first = Selection(CANDIDATES, 0)
+        self.last = Selection(CANDIDATES, 3)
         # Logits of the intensity's shares, which start from an even blend at full brightness.
         self.shares: nn.Parameter | None = nn.Parameter(torch.zeros(len(SHARES), KNOTS, CHANNELS))
-
-    @classmethod
-    def holding(cls, weights: Tensors) -> Network:
-        """Make the network with these weights. Those of formats 1 and 2 give no intensity."""
-        network = cls()
-        if "shares" not in weights:
-            network.shares = None
-        network.load_state_dict(weights)
-        return network
 
     def keep_shape(self, rows: int) -> tuple[int, ...]:
         return 1, 1, CHANNELS
@@ -129,7 +122,8 @@ class Fast(Unfolding):
         plane, candidates = gaps.surfaces()
         t = 2 * gaps.fractions() - 1
         basis = torch.stack([torch.ones_like(t), t * 2, 3 * t * t - 1, 4 * t * t * t - 2 * t], -1)
-        features, weights = gaps.features(), self.first.weights(basis)
+        features = gaps.features()
+        weights = self.first.weights(basis)
         with self.reduced_precision(features):
             hidden = self.trunks[0](torch.relu(self.stem(self.laid_out(features))))
             heads = weights @ hidden.transpose(1, 2)

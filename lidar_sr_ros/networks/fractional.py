@@ -26,7 +26,9 @@ def gradient_matrix(alpha: Tensor, rows: int) -> Tensor:
 
 def operators(alpha: Tensor, beta: Tensor, beams: int, scale: int) -> Operators:
     """Solve the normal equations once, for every column and every unfolding."""
-    alpha, beta, rows = alpha.double(), beta.double(), beams * scale
+    alpha = alpha.double()
+    beta = beta.double()
+    rows = beams * scale
     gradient = gradient_matrix(alpha, rows)
     sampling = torch.eye(rows, dtype=alpha.dtype, device=alpha.device)[::scale]
     normal = sampling.T @ sampling + beta * gradient.T @ gradient

@@ -13,7 +13,7 @@ from lidar_sr_ros.networks.base import Network, Tensors
 from lidar_sr_ros.networks.candidates import NEAREST
 from lidar_sr_ros.networks.confidence import assessed, assessed_loss
 from lidar_sr_ros.networks.fast import Trunk
-from lidar_sr_ros.tensor_names import ALONE, EVIDENCE, FUSED
+from lidar_sr_ros.support.tensor_names import ALONE, EVIDENCE, FUSED
 
 _WIDE, _CHANNELS = 32, 16
 _LAYERS = ((3, 1), (1, 3), (3, 2))
@@ -41,7 +41,8 @@ class Fusion(Network):
         self.heads = nn.Conv2d(_CHANNELS, _HEADS, 1)
 
     def example(self, measured: Tensor, scale: int) -> Tensors:
-        rows, new = measured.repeat_interleave(scale, 1), torch.stack([measured] * (scale - 1), 2)
+        rows = measured.repeat_interleave(scale, 1)
+        new = torch.stack([measured] * (scale - 1), 2)
         planes = [rows * 1.01] * CANDIDATES + [rows.clamp(0, 1)] * (CHANNELS - CANDIDATES)
         alone = dict(zip(FUSED, (new, new.clamp(0, 0.9), new.clamp(0, 0.6)), strict=True))
         images = {"measured": measured, EVIDENCE: torch.stack(planes, 1)}
@@ -60,7 +61,8 @@ class Fusion(Network):
         candidates = (ranges - own) * ranges.clamp(0.0, 1e-3) * 1e3
         tolerances = candidates * (1 / (0.05 + 0.01 * own))
         size = tolerances.abs()
-        fine, coarse = tolerances / (1 + size), 1 / (12 + size)
+        fine = tolerances / (1 + size)
+        coarse = 1 / (12 + size)
         down = softsign((torch.cat([own[:, :, 1:], own[:, :, -1:]], 2) / own - 1) * 15)
         others = [down, 20 / (10 + own) - 1, returns, score * score]
         planes = torch.cat([fine, tolerances * coarse, fine.abs(), *others, features], 1)

@@ -2,7 +2,7 @@
 
 from torch import Tensor
 
-from lidar_sr_ros.cloud.intensity import SHARES, blended
+from lidar_sr_ros.sensor.intensity import SHARES, blended
 
 _WEIGHT = 0.5  # beside the geometry's loss
 _DARK = 0.05  # of the mean intensity; it keeps the square root's slope finite
@@ -19,7 +19,8 @@ def intensity_loss(outputs: dict[str, Tensor], batch: dict[str, Tensor]) -> Tens
 
     A crop whose scan has no intensity is all zeros, and so teaches nothing.
     """
-    truth, wanted = batch["dense"][:, :, 1:], batch["intensity"][:, :, 1:]
+    truth = batch["dense"][:, :, 1:]
+    wanted = batch["intensity"][:, :, 1:]
     neighbours = batch["neighbours"][:, :, :, None].unbind(1)
     ours = blended(*neighbours, *(outputs[name] for name in SHARES))
     usual = batch["intensity"].mean((1, 2, 3), keepdim=True) + 1e-9

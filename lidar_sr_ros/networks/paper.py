@@ -53,7 +53,8 @@ class Paper(Unfolding):
 
     def share(self, inputs: Tensors) -> Tensors:
         ranges, altitude = inputs["measured"], inputs["altitude"]
-        y, scale = ranges / UNIT, altitude.shape[2]
+        y = ranges / UNIT
+        scale = altitude.shape[2]
         below = torch.cat([y[:, 1:], y[:, -1:]], 1)
         fraction = torch.arange(scale, device=y.device)[:, None] / scale
         upsampled = (y[:, :, None] + (below - y)[:, :, None] * fraction).flatten(1, 2)  # (B, N, W)

@@ -57,7 +57,8 @@ class Rival(Network):
 
     def share(self, inputs: Tensors) -> Tensors:
         ranges, altitude = inputs["measured"], inputs["altitude"]
-        y, (_, beams, scale) = ranges[:, None] / UNIT, altitude.shape
+        y = ranges[:, None] / UNIT
+        _, beams, scale = altitude.shape
         rows = (altitude == altitude[:, :, :1]).float().flatten(1)[:, None, :, None]
         return {"y": y, "linear": _resized(y, beams * scale), "rows": rows}
 
@@ -139,7 +140,8 @@ class UNet(Rival):
             return x if keep is None else x * keep[:, site, : x.shape[1], None, None].to(x.dtype)
 
         first, *others = self.down
-        x, skips = first(self._in_float(self.stem(y), linear.shape[2])), []
+        x = first(self._in_float(self.stem(y), linear.shape[2]))
+        skips = []
         for site, block in enumerate(others):
             skips.append(x)
             x = block(dropped(avg_pool2d(_even(x), 2), site))
@@ -170,7 +172,8 @@ class FlSr(Rival, Unfolding):
         self.denoiser = nn.Sequential(*hidden, _conv(64, 1))
 
     def restore(self, y: Tensor, linear: Tensor, rows: Tensor, keep: Tensor | None) -> Tensor:
-        x, pull = linear, rows / (1 + self.log_beta.exp())
+        x = linear
+        pull = rows / (1 + self.log_beta.exp())
         for _ in range(6):
             z = x - 0.1 * self.denoiser(x).float()
             x = z + pull * (linear - z)  # (S'S + beta I)^-1 (S'Y + beta Z)
@@ -198,7 +201,8 @@ class UsrNet(Rival):
             ]
 
         self.hyper = nn.Parameter(torch.full((8, 2), -3.0))
-        self.head, self.tail = _conv(2, 64, bias=False), _conv(64, 1, bias=False)
+        self.head = _conv(2, 64, bias=False)
+        self.tail = _conv(64, 1, bias=False)
         self.down = nn.ModuleList(nn.Sequential(*blocks(c)) for c in (64, 128, 256))
         self.halve = nn.ModuleList(nn.Conv2d(c, 2 * c, 2, 2, bias=False) for c in (64, 128, 256))
         self.body = nn.Sequential(*blocks(512))

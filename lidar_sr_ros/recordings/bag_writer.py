@@ -24,7 +24,8 @@ def header_of(stamp_ns: int, frame_id: str) -> Any:
 
 def write_cloud(cloud: Stamped, *, is_dense: bool = False) -> memoryview:
     """Serialize a cloud as a PointCloud2 in CDR."""
-    types, points = TYPES.types, np.ascontiguousarray(cloud.points)
+    types = TYPES.types
+    points = np.ascontiguousarray(cloud.points)
     message = types[CLOUD](
         header=header_of(cloud.stamp_ns, cloud.frame_id),
         data=codec.as_bytes(points),
@@ -58,7 +59,8 @@ class BagWriter:
         self._connections = {topic: self._connect(topic) for topic in topics}
 
     def _connect(self, topic: Topic) -> Connection:
-        definition, digest = topic.definition, topic.digest
+        definition = topic.definition
+        digest = topic.digest
         if not definition and topic.msgtype in TYPES.types:
             definition = TYPES.generate_msgdef(topic.msgtype, ros_version=2)[0]
             digest = TYPES.hash_rihs01(topic.msgtype)

@@ -25,16 +25,19 @@ _NUSCENES = np.dtype([(name, "<f4") for name in ("x", "y", "z", "intensity", "ri
 
 def _pcd_header(head: bytes) -> tuple[MetaData, int]:
     """Return a PCD header and its length, without the zero-count padding that pypcd4 refuses."""
-    keys, size = {"count": list[str]()}, 0
+    keys = {"count": list[str]()}
+    size = 0
     for line in head.splitlines(keepends=True):
         key, *values = line.decode("utf-8-sig", "replace").split() or ["#"]
-        keys[key.lower()], size = values, size + len(line)
+        keys[key.lower()] = values
+        size = size + len(line)
         if key == "DATA":
             break
     else:
         raise CloudError("the PCD header has no DATA line")
     if keys.get("width") == ["0"]:  # some writers count only the points
-        keys["width"], keys["height"] = keys["points"], ["1"]
+        keys["width"] = keys["points"]
+        keys["height"] = ["1"]
     keys["count"] = keys["count"] or ["1"] * len(keys["fields"])
     real = [count != "0" for count in keys["count"]]
     for key in ("fields", "size", "type", "count"):
@@ -97,7 +100,7 @@ def _read_bin(path: Path) -> np.ndarray:
     codec.check_size(size // _NUSCENES.itemsize + bool(size), _NUSCENES.itemsize)
     if not size % _NUSCENES.itemsize:
         points = np.fromfile(path, _NUSCENES)
-        if np.isin(points["ring"], np.arange(fields.MAX_BEAMS)).all() and points["ring"].any():
+        if codec.are_rings(points["ring"]):
             return points
     if size % 16:
         raise CloudError(
@@ -140,20 +143,13 @@ def as_scans(paths: list[Path]) -> Iterator[RecordedScan]:
         yield RecordedScan(path.stem, time_ns, partial(stamped, path, time_ns))
 
 
-def _kitti_rows(points: np.ndarray) -> np.ndarray:
-    points = points[np.isfinite(points["x"])]
-    intensity = fields.first(points, "intensity")
-    if intensity is None or intensity.dtype.kind != "f" or not 0 < intensity.max(initial=0) <= 1:
-        intensity = (fields.reflectance(points) / 100).clip(0, 1)
-    return np.stack([points["x"], points["y"], points["z"], intensity], 1).astype("<f4")
-
-
 def write(path: Path, points: np.ndarray) -> None:
     """Write (height, width) records, in the format of the path's suffix."""
-    suffix, points = path.suffix.lower(), repack_fields(points)
+    suffix = path.suffix.lower()
+    points = repack_fields(points)
     with path.open("wb") as file:
         if suffix == ".bin":
-            file.write(_kitti_rows(points).tobytes())
+            file.write(fields.xyzi(points).tobytes())
         elif suffix == ".npy":
             plain = points.dtype.names == ("x", "y", "z", "intensity")
             np.save(file, structured_to_unstructured(points.reshape(-1)) if plain else points)

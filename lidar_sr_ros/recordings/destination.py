@@ -3,15 +3,15 @@
 import sqlite3
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from decimal import Decimal
 from pathlib import Path
 from typing import Protocol
 
+import numpy as np
 from rosbags.convert.converter import LATCH
 
 from lidar_sr_ros.cloud.codec import as_records
-from lidar_sr_ros.cloud.layouts import Cloud
 from lidar_sr_ros.errors import RecordingError, one_line
-from lidar_sr_ros.files import staged
 from lidar_sr_ros.recordings import cloud_files
 from lidar_sr_ros.recordings.bag_writer import BagWriter, write_cloud, write_text
 from lidar_sr_ros.recordings.events import (
@@ -23,9 +23,13 @@ from lidar_sr_ros.recordings.events import (
     Stamped,
     Topic,
 )
+from lidar_sr_ros.results import Cloud, Result
+from lidar_sr_ros.support.files import staged
 
+TIMES, POSES = "times.txt", "poses.txt"
 FORMATS = ("bag", "mcap", "db3", *cloud_files.FORMATS)
-_INPUT, _METADATA = Topic("/ouster/points", CLOUD), Topic("/ouster/metadata", STRING, qos=LATCH)
+_INPUT = Topic("/ouster/points", CLOUD)
+_METADATA = Topic("/ouster/metadata", STRING, qos=LATCH)
 
 
 class Destination(Protocol):
@@ -34,7 +38,7 @@ class Destination(Protocol):
     def copy(self, event: Message | str) -> None:
         """Keep a message or metadata of the source, if this format can."""
 
-    def write(self, recorded: RecordedScan, scan: Stamped, clouds: dict[str, Cloud]) -> None:
+    def write(self, recorded: RecordedScan, scan: Stamped, clouds: Result) -> None:
         """Add one scan's outputs, by topic."""
 
 
@@ -45,7 +49,10 @@ class _Bag:
     """
 
     def __init__(self, writer: BagWriter, topics: dict[str, Topic], *, from_bag: bool) -> None:
-        self._writer, self._topics, self._from_bag, self._metadata = writer, topics, from_bag, ""
+        self._writer = writer
+        self._topics = topics
+        self._from_bag = from_bag
+        self._metadata = ""
 
     def copy(self, event: Message | str) -> None:
         if isinstance(event, Message):
@@ -53,7 +60,7 @@ class _Bag:
         elif not self._from_bag:
             self._metadata = event
 
-    def write(self, recorded: RecordedScan, scan: Stamped, clouds: dict[str, Cloud]) -> None:
+    def write(self, recorded: RecordedScan, scan: Stamped, clouds: Result) -> None:
         if self._metadata:
             self._writer.write(Message(_METADATA, recorded.time_ns, write_text(self._metadata)))
             self._metadata = ""
@@ -73,6 +80,16 @@ class _Bag:
             )
 
 
+def _add_time_and_pose(folder: Path, stamp_ns: int, cloud: Cloud) -> None:
+    """Add a cloud's lines to the two lists beside its file, as KITTI has them."""
+    seconds = Decimal(stamp_ns + cloud.shift_ns).scaleb(-9)
+    pose = np.full((4, 4), np.nan) if cloud.pose is None else cloud.pose
+    lines = {TIMES: f"{seconds:.9f}", POSES: " ".join(map(repr, pose[:3].ravel().tolist()))}
+    for name, line in lines.items():
+        with (folder / name).open("a") as file:
+            print(line, file=file)
+
+
 class _Files:
     """Writes cloud files.
 
@@ -80,12 +97,14 @@ class _Files:
     """
 
     def __init__(self, path: Path, kind: str, *, single: bool) -> None:
-        self._path, self._kind, self._single = path, kind, single
+        self._path = path
+        self._kind = kind
+        self._single = single
 
     def copy(self, event: Message | str) -> None:
         """Keep nothing, since cloud files hold points alone."""
 
-    def write(self, recorded: RecordedScan, scan: Stamped, clouds: dict[str, Cloud]) -> None:
+    def write(self, recorded: RecordedScan, scan: Stamped, clouds: Result) -> None:
         for index, (topic, cloud) in enumerate(clouds.items()):
             path = (
                 self._path / (topic.strip("~/") if index else "") / f"{recorded.name}.{self._kind}"
@@ -98,6 +117,8 @@ class _Files:
                 )
             path.parent.mkdir(parents=True, exist_ok=True)
             cloud_files.write(path, cloud.points)
+            if not self._single:
+                _add_time_and_pose(path.parent, clouds.stamp_ns, cloud)
 
 
 def _is_one_result(target: Path, kind: str) -> bool:
@@ -107,13 +128,16 @@ def _is_one_result(target: Path, kind: str) -> bool:
     if (target / "metadata.yaml").is_file():
         listed = (target / "metadata.yaml").read_text(errors="replace")
         return all(each.name == "metadata.yaml" or each.name in listed for each in target.iterdir())
-    suffixes = {each.suffix for each in target.rglob("*") if not each.is_dir()}
-    return kind in cloud_files.FORMATS and suffixes <= {f".{kind}"}
+    files = [each for each in target.rglob("*") if not each.is_dir()]
+    clouds = {each for each in files if each.suffix == f".{kind}"}
+    lists = {each.with_name(name) for each in clouds for name in (TIMES, POSES)}
+    return kind in cloud_files.FORMATS and set(files) <= clouds | lists
 
 
 def check_target(source: Path, target: Path, *, overwrite: bool) -> None:
     """Refuse a target that would cost the user the source, or anything unasked."""
-    here, there = source.resolve(), target.resolve()
+    here = source.resolve()
+    there = target.resolve()
     if here.suffix in (".mcap", ".db3", ".yaml") and (here.parent / "metadata.yaml").is_file():
         here = here.parent
     if there.is_relative_to(here) or here.is_relative_to(there):

@@ -67,7 +67,9 @@ Event = Message | RecordedScan | str  # text is Ouster metadata
 class Recording:
     """An open recording."""
 
-    format: str  # mcap, db3, pcd, bin or npy: what it is best written as
+    format: (
+        str  # mcap, db3, pcd, bin or npy: what it is best written as; empty for a program's arrays
+    )
     events: Iterator[Event]
     scan_count: int | None = None
     topics: list[Topic] = field(default_factory=list)  # empty unless it is a bag

@@ -22,7 +22,9 @@ class ImuDecoder:
     """
 
     def __init__(self, metadata: str, topic: str = "/ouster/imu", *, frames: bool = True) -> None:
-        self._info, self._topic, self._frames = core.SensorInfo(metadata), Topic(topic, IMU), frames
+        self._info = core.SensorInfo(metadata)
+        self._topic = Topic(topic, IMU)
+        self._frames = frames
         self._format = core.PacketFormat(self._info)
 
     def _transforms(self, stamp_ns: int) -> Any:

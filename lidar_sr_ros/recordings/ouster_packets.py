@@ -9,7 +9,7 @@ from typing import Any, Literal
 import numpy as np
 from ouster.sdk import core, pcap
 
-from lidar_sr_ros.cloud.layouts import OUSTER_POINT
+from lidar_sr_ros.cloud.fields import OUSTER_POINT
 from lidar_sr_ros.errors import CloudError, MetadataError, RecordingError, one_line
 from lidar_sr_ros.recordings.events import NOT_OUSTER, Event, RecordedScan, Stamped, reading
 from lidar_sr_ros.recordings.ouster_imu import ImuDecoder
@@ -39,8 +39,10 @@ class Batcher:
         except (RuntimeError, ValueError) as error:
             raise MetadataError(f"ouster-sdk cannot use the metadata: {one_line(error)}") from error
         self.info.lidar_to_sensor_transform = np.eye(4)
-        self._format, self._xyz = core.PacketFormat(self.info), core.XYZLut(self.info)
-        self._batch, self._frame = core.FrameBatcher(self.info), core.LidarFrame(self.info)
+        self._format = core.PacketFormat(self.info)
+        self._xyz = core.XYZLut(self.info)
+        self._batch = core.FrameBatcher(self.info)
+        self._frame = core.LidarFrame(self.info)
         self._count = self._time_ns = 0
 
     def add(self, data: Any, time_ns: int) -> Iterator[RecordedScan]:
@@ -62,7 +64,8 @@ class Batcher:
 
     def flush(self) -> Iterator[RecordedScan]:
         """Yield the scan so far, if it has any column."""
-        frame, self._frame = self._frame, core.LidarFrame(self.info)
+        frame = self._frame
+        self._frame = core.LidarFrame(self.info)
         if (frame.status & 1).any():
             yield RecordedScan(f"{self._count:06d}", self._time_ns, partial(self._points, frame))
             self._count += 1
@@ -86,16 +89,19 @@ class Batcher:
         columns = core.destagger(
             self.info, np.tile(np.arange(frame.w, dtype=np.uint32), (frame.h, 1))
         )
-        return Stamped(
-            np.take_along_axis(points, columns.astype(int), 1), max(stamp, 0), "os_lidar"
-        )
+        raw = points.view(
+            f"V{points.itemsize}"
+        )  # a copy of records would leave their padding unset
+        destaggered = np.take_along_axis(raw, columns.astype(int), 1).view(OUSTER_POINT)
+        return Stamped(destaggered, max(stamp, 0), "os_lidar")
 
 
 def _check_whole(path: Path) -> None:
     """Refuse a pcap whose last record is cut off, which ouster-sdk would take for its end."""
     size = path.stat().st_size
     with path.open("rb") as file:
-        magic, position = file.read(4), 24
+        magic = file.read(4)
+        position = 24
         if magic not in _PCAP_ORDERS:
             return
         while position + 16 <= size:
@@ -109,7 +115,9 @@ def _check_whole(path: Path) -> None:
 
 def read_pcap(path: Path, metadata: str) -> Iterator[Event]:
     """Yield a pcap's metadata, and then its frames, its scans and the IMU's samples."""
-    batcher, imu, packets = Batcher(metadata), ImuDecoder(metadata), 0
+    batcher = Batcher(metadata)
+    imu = ImuDecoder(metadata)
+    packets = 0
     yield metadata
     with reading(path):
         _check_whole(path)

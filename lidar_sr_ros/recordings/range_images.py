@@ -12,7 +12,7 @@ from lidar_sr_ros.recordings.events import reading
 
 
 @dataclass(frozen=True)
-class RangeImage:
+class StoredImage:
     """A destaggered scan, top beam first. Column 0 looks backwards, and columns run clockwise."""
 
     range: np.ndarray  # (beams, columns) metres, 0 for no return
@@ -30,7 +30,7 @@ class RangeImage:
         return np.stack(parts, -1).astype(np.float32)
 
 
-def read(path: Path) -> RangeImage:
+def read(path: Path) -> StoredImage:
     """Read an .npz file with `range_mm` and `altitude_deg`, and perhaps `beam_z_m` and `intensity`."""
     with reading(path, CloudError):
         with ZipFile(path) as archive:
@@ -42,7 +42,7 @@ def read(path: Path) -> RangeImage:
             ranges = np.nan_to_num(stored["range_mm"] / 1000, posinf=0).clip(0)
             altitude = np.radians(stored["altitude_deg"].astype(float))
             height = stored.get("beam_z_m", np.zeros_like(altitude))
-            image = RangeImage(
+            image = StoredImage(
                 ranges, altitude, height, stored.get("intensity", np.zeros_like(ranges))
             )
     if (

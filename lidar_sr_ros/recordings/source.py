@@ -1,20 +1,22 @@
 """Opening any recording: guess its format, and find the scans in it."""
 
 import logging
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from functools import partial
 from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from lidar_sr_ros.cloud.metadata import read_text
+import numpy as np
+
 from lidar_sr_ros.errors import RecordingError
 from lidar_sr_ros.recordings import cloud_files
 from lidar_sr_ros.recordings.bag_reader import Bag, open_bag
 from lidar_sr_ros.recordings.events import (
     CLOUD,
     NOT_OUSTER,
+    ODOMETRY,
     STRING,
     TF,
     TYPES,
@@ -22,11 +24,13 @@ from lidar_sr_ros.recordings.events import (
     Message,
     RecordedScan,
     Recording,
+    Stamped,
     Topic,
     is_static,
     read_cloud,
     reading,
 )
+from lidar_sr_ros.sensor.metadata import read_text
 
 log = logging.getLogger(__name__)
 _BAG_FILES = (".bag", ".mcap", ".db3")
@@ -91,7 +95,8 @@ def _imu_decoder(bag: Bag, scans: Topic, metadata: str) -> tuple[Topic | None, A
     """Return the topic of the IMU's packets, unless the bag has them decoded, and their decoder."""
     from lidar_sr_ros.recordings.ouster_imu import ImuDecoder
 
-    topics, sensor = {each.name: each for each in bag.topics}, scans.name.rpartition("/")[0]
+    topics = {each.name: each for each in bag.topics}
+    sensor = scans.name.rpartition("/")[0]
     packets = None if f"{sensor}/imu" in topics else topics.get(f"{sensor}/imu_packets")
     return packets, ImuDecoder(metadata, f"{sensor}/imu", frames="/tf_static" not in topics)
 
@@ -110,9 +115,11 @@ def _bag_events(
     )
     if metadata:
         yield metadata
-    batcher, count = None if scans.msgtype == CLOUD else _batcher(bag, metadata), 0
+    batcher = None if scans.msgtype == CLOUD else _batcher(bag, metadata)
+    count = 0
     imu_packets, imu = _imu_decoder(bag, scans, metadata) if batcher else (None, None)
-    for message in bag.messages(bag.topics if copy else [scans, *texts]):
+    poses = [each for each in bag.topics if each.msgtype in (TF, ODOMETRY)]
+    for message in bag.messages(bag.topics if copy else [scans, *texts, *poses]):
         yield message
         if message.topic in texts and not given and (text := _text(bag, message)) != metadata:
             if batcher:
@@ -174,6 +181,21 @@ def _files(path: Path) -> Recording:
     )
 
 
+def _array_events(scans: Iterable[tuple[np.ndarray, int]]) -> Iterator[Event]:
+    for index, item in enumerate(scans):
+        if isinstance(item, np.ndarray) or len(item) not in (2, 3):
+            raise RecordingError("each scan must come as (points, stamp_ns), perhaps with frame_id")
+        points, stamp_ns, frame_id = (*item, "")[:3]
+        # The scan may wait for later ones, while its program fills the same buffer again.
+        cloud = partial(Stamped, np.array(points), int(stamp_ns), frame_id)
+        yield RecordedScan(f"{index:06d}", int(stamp_ns), cloud)
+
+
+def of_arrays(scans: Iterable[tuple[np.ndarray, int]]) -> Recording:
+    """Make a recording of a program's points and stamps."""
+    return Recording("", _array_events(scans))
+
+
 @contextmanager
 def open_recording(
     path: Path,
@@ -185,7 +207,8 @@ def open_recording(
 ) -> Iterator[Recording]:
     """Open a recording of any format.
 
-    With `copy`, a bag's events include the messages of all its topics.
+    With `copy`, a bag's events include the messages of all its topics, and not only
+    those that the pipeline reads.
     """
     if not path.exists():
         raise RecordingError(f"{path} does not exist")

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from lidar_sr_ros.cloud.grid import Scan
+from lidar_sr_ros.sensor.range_image import RangeImage
 
 _COLUMNS = 128  # that are looked at
 _REACH = 25.0  # metres
@@ -14,7 +14,7 @@ _MOST_BELOW = 0.15  # points under the plane, for each on it; a roof or a table 
 _LEAST_SPREAD = 0.5  # metres of standard deviation, in the narrowest direction
 
 
-def ground_of(scan: Scan) -> np.ndarray | None:
+def ground_of(scan: RangeImage) -> np.ndarray | None:
     """Find the ground's plane in the cloud's frame, or return None if the scan shows no clear one.
 
     The plane is (a, b, c, d), such that a x + b y + c z + d is the height over it.
@@ -25,7 +25,8 @@ def ground_of(scan: Scan) -> np.ndarray | None:
     if len(z) < _FEWEST_POINTS:
         return None
     # A vote among tilts and heights below the sensor, of a few hundred points.
-    few, bins = np.s_[:: len(z) // 300 + 1], int(_REACH / _BIN)
+    few = np.s_[:: len(z) // 300 + 1]
+    bins = int(_REACH / _BIN)
     along, across = (each.ravel()[:, None] for each in np.meshgrid(_SLOPES, _SLOPES))
     depth = ((along * x[few] + across * y[few] - z[few]) / _BIN).astype(int).clip(0, bins)
     votes = np.bincount((depth + (bins + 1) * np.arange(len(depth))[:, None]).ravel())

@@ -8,13 +8,14 @@ from typing import Any
 import numpy as np
 
 from lidar_sr_ros.cloud.codec import stamp_ns
-from lidar_sr_ros.cloud.grid import Scan
 from lidar_sr_ros.errors import PoseError
-from lidar_sr_ros.memory.scan_memory import Localized
+from lidar_sr_ros.memory.scan_memory import Recall
 from lidar_sr_ros.rig.mount_check import HEIGHT_SLACK, MountCheck
-from lidar_sr_ros.rig.track import Track
-from lidar_sr_ros.rig.transforms import Transforms, matrix_of, mount_of, pose_of
+from lidar_sr_ros.rig.trajectory import Trajectory
+from lidar_sr_ros.rig.transforms import Transforms, detector_pose, matrix_of, mount_of, pose_of
+from lidar_sr_ros.sensor.range_image import RangeImage
 from lidar_sr_ros.settings import Settings
+from lidar_sr_ros.status import OdometryFault
 
 log = logging.getLogger(__name__)
 _BASES = ("base_footprint", "base_link")
@@ -24,14 +25,18 @@ class Rig:
     """Knows one lidar's mount and odometry. No call waits for a transform."""
 
     def __init__(self, settings: Settings) -> None:
-        self._settings, self.transforms, self.track = settings, Transforms(), Track()
+        self._settings = settings
+        self.transforms = Transforms()
+        self.trajectory = Trajectory()
         self._child_frame = ""  # of the odometry topic
         self.reset()
 
     def reset(self) -> None:
         """Forget what the scans have shown."""
-        self._mount_check, self._lift = MountCheck(), 0.0
+        self._mount_check = MountCheck()
+        self._lift = 0.0
         self._objections = list[str]()
+        self._first_mount: tuple[float, ...] = ()
 
     @property
     def problem(self) -> str:
@@ -48,23 +53,22 @@ class Rig:
 
     def take_odometry(self, message: Any) -> None:
         """Take a nav_msgs/Odometry."""
-        pose, self._child_frame = message.pose.pose, message.child_frame_id
-        self.track.add(stamp_ns(message.header), pose_of(pose.position, pose.orientation))
+        pose = message.pose.pose
+        self._child_frame = message.child_frame_id
+        self.trajectory.add(stamp_ns(message.header), pose_of(pose.position, pose.orientation))
 
     def _from_topic(self, frame_id: str, stamp: int) -> np.ndarray:
-        pose, given = self.track.at(stamp), self._settings.odometry_mount
+        pose = self.trajectory.at(stamp)
+        given = self._settings.odometry_mount
         mount = matrix_of(given) if given else self.transforms.between(self._child_frame, frame_id)
         if mount is None:
-            raise PoseError(
-                f"tf does not join the odometry's child frame {self._child_frame!r} to the cloud's "
-                f"{frame_id!r}: publish that transform, or set odometry_mount"
-            )
+            raise PoseError(OdometryFault.NO_MOUNT, self._child_frame, frame_id)
         of_cloud: np.ndarray = pose @ mount
         return of_cloud
 
     def _from_tf(self, frame_id: str, stamp: int) -> np.ndarray:
         if (pose := self.transforms.between(self._settings.odom_frame, frame_id, stamp)) is None:
-            raise PoseError(f"tf no longer joins {self._settings.odom_frame} to {frame_id}")
+            raise PoseError(OdometryFault.DISJOINED, self._settings.odom_frame, frame_id)
         return pose
 
     def odometry(self, frame_id: str) -> Callable[[int], np.ndarray] | None:
@@ -82,15 +86,15 @@ class Rig:
         poses = (self.transforms.between(base, frame_id) for base in bases)
         return next((mount_of(pose) for pose in poses if pose is not None), ())
 
-    def mount(self, frame_id: str, scan: Scan | None = None) -> tuple[float, ...]:
+    def mount(self, frame_id: str, image: RangeImage | None = None) -> tuple[float, ...]:
         """Return the mount for the outputs that need one, which is empty while it is unknown.
 
-        A new `scan` is checked against it.
+        A new scan's `image` is checked against it.
         """
         if not self._settings.needs_mount:
             return self._settings.mount
-        if scan:
-            self._mount_check.look(scan)
+        if image:
+            self._mount_check.look(image)
         if not (mount := self._settings.mount):
             if not (mount := self._stated_mount(frame_id)):
                 return ()
@@ -99,14 +103,22 @@ class Rig:
             if ground is not None and abs(ground[3] - mount[2] - self._lift) > HEIGHT_SLACK / 2:
                 self._lift = float(ground[3] - mount[2])
             mount = (*mount[:2], mount[2] + self._lift, *mount[3:])
-        before, self._objections = self._objections, self._mount_check.objections(mount)
+        before = self._objections
+        self._objections = self._mount_check.objections(mount)
         if len(self._objections) > len(before):
             log.warning("%s", self.problem)
         return mount
 
-    def note_travel(self, localized: Localized) -> None:
+    def note_travel(self, recall: Recall) -> None:
         """Take a placed scan's motion as evidence of the mount."""
-        if self._settings.needs_mount and localized.scans:
-            sweep, last = localized.sweep, localized.view.map.keyframes[0]
-            step = localized.placement.pose.twist[:3] * (sweep.time_ns - last.time_ns) / 1e9
-            self._mount_check.travel(sweep.viewpoint.pose[:3, :3] @ step)
+        if self._settings.needs_mount and recall.scans:
+            seconds = (recall.scan.time_ns - recall.map.keyframes[0].time_ns) / 1e9
+            step = recall.pose.twist[:3] * seconds
+            self._mount_check.travel(recall.scan.viewpoint.pose[:3, :3] @ step)
+
+    def in_detector_frame(self, pose: np.ndarray, mount: tuple[float, ...]) -> np.ndarray:
+        """Convert a cloud's 4x4 pose in the first cloud into the same for their detector's frames."""
+        self._first_mount = self._first_mount or mount
+        to_first = detector_pose(self._first_mount)
+        converted: np.ndarray = to_first @ pose @ np.linalg.inv(detector_pose(mount))
+        return converted

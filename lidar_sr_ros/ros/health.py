@@ -32,7 +32,8 @@ _COUNTS = (
 class LossDetector:
     """Counts scans that never arrived, from the gaps between the stamps of those that did."""
 
-    _LONGEST_GAP_NS, _STEADY = 10 * 10**9, 8
+    _LONGEST_GAP_NS = 10 * 10**9
+    _STEADY = 8
 
     def __init__(self) -> None:
         self._last: int | None = None
@@ -40,7 +41,8 @@ class LossDetector:
 
     def __call__(self, stamp_ns: int) -> int:
         """Return how many scans were lost just before the one with this stamp."""
-        last, self._last = self._last, stamp_ns
+        last = self._last
+        self._last = stamp_ns
         if last is None or not 0 < (gap := stamp_ns - last) < self._LONGEST_GAP_NS:
             self._gaps.clear()  # a start, a bag that loops, or a clock that jumps
             return 0
@@ -110,7 +112,8 @@ class Health:
 
     def status(self) -> tuple[int, str, dict[str, str]]:
         """Return the worst level, every current problem, and the figures."""
-        now, values = time.monotonic(), {"sustainable_rate_hz": f"{self.sustainable_rate():.2f}"}
+        now = time.monotonic()
+        values = {"sustainable_rate_hz": f"{self.sustainable_rate():.2f}"}
         with self._lock:
             problems = sorted(
                 (each for each in self._problems.values() if each[2] > now), reverse=True

@@ -54,7 +54,9 @@ class Inputs:
         self._forced = f"{QOS_PREFIX}{self._topic}.subscription.reliability" in parameters.given(
             node
         )
-        self._losses, self._heard, self._complaint = LossDetector(), time.monotonic(), ""
+        self._losses = LossDetector()
+        self._heard = time.monotonic()
+        self._complaint = ""
         # With no publisher yet, this is reliable; a best-effort one raises an event at once.
         self._clouds = self._subscribe(_reliability(self._offers()))
         # The driver latches its metadata; a bag player may not.
@@ -116,7 +118,8 @@ class Inputs:
         return offers
 
     def _receive(self, message: PointCloud2) -> None:
-        self._heard, self._complaint = time.monotonic(), ""
+        self._heard = time.monotonic()
+        self._complaint = ""
         self._health.count("received")
         self._health.clear("input")
         self._on_cloud(message)
@@ -134,7 +137,8 @@ class Inputs:
         ours = self._clouds.qos_profile
         if silent < _SILENCE:
             return
-        lossy, volatile = ReliabilityPolicy.BEST_EFFORT, DurabilityPolicy.VOLATILE
+        lossy = ReliabilityPolicy.BEST_EFFORT
+        volatile = DurabilityPolicy.VOLATILE
         problem = f"no input: nothing publishes {self._topic}"
         advice = "Start the driver, or set input_topic"
         if any(

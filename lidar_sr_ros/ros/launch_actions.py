@@ -37,7 +37,7 @@ def _player(bag: str, settings: NodeSettings, namespace: str, **common: Any) -> 
         for topic in (settings.input_topic, settings.metadata_topic)
         if topic and topic[0] not in "/~" and namespace != "/"
     ]
-    return ExecuteProcess(cmd=play + ["--remap", *moves] * bool(moves), **common)
+    return ExecuteProcess(cmd=[*play, "--remap", *moves] if moves else play, **common)
 
 
 def _rviz(settings: NodeSettings, namespace: str, clock: list[Any], **common: Any) -> Action:
@@ -57,16 +57,15 @@ def _rviz(settings: NodeSettings, namespace: str, clock: list[Any], **common: An
 
 def upsampler(context: LaunchContext, arguments: dict[str, str]) -> list[Action]:
     """Return the actions for the arguments of upsample.launch.py."""
-    typed, namespace = launching.from_arguments(arguments), namespace_of(context, arguments)
+    typed = launching.from_arguments(arguments)
+    namespace = namespace_of(context, arguments)
     own = {each.name: typed.get(each.name, each.default) for each in launching.OWN}
     values: dict[str, Any] = {"use_sim_time": True} if own["bag"] else {}
     values |= {k: v for k, v in typed.items() if k not in own or k == "use_sim_time"}
     warnings = [] if dds.has_shared_memory() else [dds.SMALL_SHARED_MEMORY]
     if own["params_file"]:
-        path, name = (
-            Path(own["params_file"]).expanduser(),
-            launching.resolved(own["name"], namespace),
-        )
+        path = Path(own["params_file"]).expanduser()
+        name = launching.resolved(own["name"], namespace)
         values, lookalikes = launching.from_file(path, name, values)
         warnings += lookalikes
     settings = launching.settings_of(values)
@@ -89,10 +88,9 @@ def upsampler(context: LaunchContext, arguments: dict[str, str]) -> list[Action]
         output="screen",
     )
     # What SetParameter gives every node would count as misspelt here.
-    table = context.launch_configurations
     shared = [
         each
-        for each in table.get("global_params", [])
+        for each in context.launch_configurations.get("global_params", [])
         if not isinstance(each, tuple)
         or each[0] in (*NodeSettings.options(), *launching.ROS_PARAMETERS)
     ]
@@ -109,12 +107,6 @@ def upsampler(context: LaunchContext, arguments: dict[str, str]) -> list[Action]
     if own["bag"]:
         actions.append(_player(own["bag"], settings, namespace, **common))
     if own["rviz"]:
-        actions.append(
-            _rviz(
-                settings,
-                namespace,
-                [{"use_sim_time": True}] * values.get("use_sim_time", False),
-                **common,
-            )
-        )
+        clock = [{"use_sim_time": values.get("use_sim_time", False)}]
+        actions.append(_rviz(settings, namespace, clock, **common))
     return actions

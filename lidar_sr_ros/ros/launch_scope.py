@@ -18,14 +18,15 @@ from launch.actions import (
 from launch.utilities import normalize_to_list_of_substitutions, perform_substitutions
 
 from launch import Action, LaunchContext, LaunchDescription
-from lidar_sr_ros.options import Option
+from lidar_sr_ros.support.options import Option
 
 
 def _includes(variable: str) -> Iterator[tuple[Any, LaunchContext]]:
     """Yield the including actions that the stack's frames hold under that name, innermost first."""
     frame = inspect.currentframe()
     while frame := frame and frame.f_back:
-        action, context = frame.f_locals.get(variable), frame.f_locals.get("context")
+        action = frame.f_locals.get(variable)
+        context = frame.f_locals.get("context")
         if isinstance(action, IncludeLaunchDescription) and isinstance(context, LaunchContext):
             yield action, context
 
@@ -46,7 +47,8 @@ def described(
     before = [dict(context.launch_configurations) for _, context in _includes("self")][:1]
 
     def run(context: LaunchContext) -> list[Action]:
-        table, passed = context.launch_configurations, dict[str, str]()
+        table = context.launch_configurations
+        passed = dict[str, str]()
         include = next(_includes("entity"), None)
         for name, _ in include[0].launch_arguments if include else ():
             name = perform_substitutions(context, normalize_to_list_of_substitutions(name))

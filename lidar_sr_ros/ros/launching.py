@@ -8,10 +8,10 @@ from pathlib import Path
 from typing import Any
 
 from lidar_sr_ros.errors import SettingError
-from lidar_sr_ros.options import Option, unknown
 from lidar_sr_ros.ros import parameter_files
 from lidar_sr_ros.ros.parameter_files import QOS_PREFIX
 from lidar_sr_ros.ros.settings import NodeSettings
+from lidar_sr_ros.support.options import Option, unknown
 
 NODE_NAME = "lidar_sr"
 ROS_PARAMETERS = ("use_sim_time", "start_type_description_service")
@@ -57,12 +57,14 @@ def from_file(path: Path, node: str, typed: Mapping[str, Any]) -> tuple[dict[str
 
     The `typed` values go before the file's.
     """
-    sections, (namespace, _, name) = parameter_files.read(path), node.rpartition("/")
+    sections = parameter_files.read(path)
+    namespace, _, name = node.rpartition("/")
     shared, own = parameter_files.for_node(sections, node)
     own = own or sections.get(name, {})  # a bare name stands for any namespace
     if not shared and not own:
         raise SettingError(f"{path} has no ros__parameters for the node {node}, or for /**")
-    values, known = shared | own | dict(typed), [*NodeSettings.options(), *ROS_PARAMETERS]
+    values = shared | own | dict(typed)
+    known = [*NodeSettings.options(), *ROS_PARAMETERS]
     for key in own:
         if key not in known and not key.startswith(QOS_PREFIX):
             raise unknown(key, known)

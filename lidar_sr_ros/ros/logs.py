@@ -16,11 +16,13 @@ class RosHandler(logging.Handler):
 
     def __init__(self, logger: Any) -> None:
         super().__init__()
-        self._logger, self._said = logger, dict[str, float]()
+        self._logger = logger
+        self._said = dict[str, float]()
 
     def emit(self, record: logging.LogRecord) -> None:
         """Pass a record on, unless it repeats a recent one."""
-        text, now = record.getMessage(), time.monotonic()
+        text = record.getMessage()
+        now = time.monotonic()
         if record.levelno < logging.WARNING:
             self._logger.info(text)
             return

@@ -4,42 +4,56 @@ import logging
 import os
 import signal
 import sys
+from contextlib import suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING
 
-from lidar_sr_ros import startup
 from lidar_sr_ros.errors import LidarSrError, SettingError, one_line
-from lidar_sr_ros.optional import missing
 from lidar_sr_ros.ros import dds
+from lidar_sr_ros.support import startup
+from lidar_sr_ros.support.optional import missing
 
 if TYPE_CHECKING:
     from lidar_sr_ros.ros.node import UpsampleNode
+    from lidar_sr_ros.ros.parameter_files import Sections
 
 
-def _start(folder: Path) -> "UpsampleNode":
-    """Start ROS, and make the node.
+def _start_ros(files: dict[int, "Sections"], folder: Path) -> None:
+    """Let ROS read its arguments, of which those at the keys of `files` are parameter files.
 
-    ROS gets clean copies of the parameter files, whose faults it would not explain.
+    It refuses some files whose meaning is plain, such as one with [0, 1.8], and gets those mended.
     """
-    with startup.loading(0):
-        startup.enter_environment()
-        import rclpy
+    import rclpy
 
-        from lidar_sr_ros.ros import parameter_files
-        from lidar_sr_ros.ros.node import UpsampleNode
+    from lidar_sr_ros.ros import parameter_files
 
-    words, files = list(sys.argv), []
-    for index in (n + 1 for n, word in enumerate(words[:-1]) if word == "--params-file"):
-        files.append(parameter_files.read(Path(words[index])))
+    words = list(sys.argv)
+    with suppress(RuntimeError):
+        rclpy.init(args=words)
+        return
+    for index, sections in files.items():
         words[index] = str(folder / f"{index}.yaml")
-        parameter_files.write(Path(words[index]), files[-1])
-    os.environ.update(dds.environment(os.environ, folder))
+        parameter_files.write(Path(words[index]), sections)
     try:
         rclpy.init(args=words)
     except RuntimeError as error:
         raise SettingError(f"ROS refuses `{' '.join(sys.argv[1:])}`: {one_line(error)}") from error
-    return UpsampleNode(files)
+
+
+def _start(folder: Path) -> "UpsampleNode":
+    """Start ROS, and make the node."""
+    with startup.loading(0):
+        startup.enter_environment()
+        from lidar_sr_ros.ros import parameter_files
+        from lidar_sr_ros.ros.node import UpsampleNode
+
+    places = [n + 1 for n, word in enumerate(sys.argv[:-1]) if word == "--params-file"]
+    # ROS would not explain a fault, nor say which keys are shared with other nodes.
+    files = {index: parameter_files.read(Path(sys.argv[index])) for index in places}
+    os.environ.update(dds.environment(os.environ, folder))
+    _start_ros(files, folder)
+    return UpsampleNode(files.values())
 
 
 def _run() -> int:

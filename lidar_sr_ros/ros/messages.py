@@ -7,7 +7,7 @@ from std_msgs.msg import Header
 
 from lidar_sr_ros.cloud import codec
 from lidar_sr_ros.cloud.codec import stamp_ns
-from lidar_sr_ros.cloud.layouts import Cloud
+from lidar_sr_ros.results import Cloud
 
 
 def cloud_message(cloud: Cloud, header: Header) -> PointCloud2:

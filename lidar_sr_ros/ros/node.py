@@ -13,7 +13,6 @@ from rclpy.clock import Clock, ClockType
 from rclpy.lifecycle import LifecycleNode, TransitionCallbackReturn
 
 from lidar_sr_ros.errors import LidarSrError, SettingError, one_line
-from lidar_sr_ros.options import unknown
 from lidar_sr_ros.ros import messages, parameters
 from lidar_sr_ros.ros.health import WARN, Health
 from lidar_sr_ros.ros.inputs import Inputs
@@ -22,10 +21,12 @@ from lidar_sr_ros.ros.logs import RosHandler
 from lidar_sr_ros.ros.outputs import Outputs
 from lidar_sr_ros.ros.parameter_files import Sections, lookalikes
 from lidar_sr_ros.ros.worker import Worker
+from lidar_sr_ros.support.options import unknown
 from lidar_sr_ros.upsampler import ADJUSTABLE, Upsampler
 
 log = logging.getLogger(__name__)
-SUCCESS, FAILURE = TransitionCallbackReturn.SUCCESS, TransitionCallbackReturn.FAILURE
+SUCCESS = TransitionCallbackReturn.SUCCESS
+FAILURE = TransitionCallbackReturn.FAILURE
 _SHORT_WARM_UP = 1.5  # seconds; a longer one goes on while measured points pass through
 
 
@@ -45,7 +46,8 @@ class UpsampleNode(LifecycleNode):  # type: ignore[misc]
     def __init__(self, files: Iterable[Sections] = ()) -> None:
         super().__init__(NODE_NAME)
         package = logging.getLogger("lidar_sr_ros")
-        package.handlers, package.propagate = [RosHandler(self.get_logger())], False
+        package.handlers = [RosHandler(self.get_logger())]
+        package.propagate = False
         package.setLevel(logging.INFO)
         parameters.declare(self)
         self._shared = parameters.shared_keys(self, files)
@@ -72,7 +74,8 @@ class UpsampleNode(LifecycleNode):  # type: ignore[misc]
     def on_configure(self, state: Any) -> TransitionCallbackReturn:
         """Load the model, and start its warm-up."""
         try:
-            self.settings, self._health = parameters.read(self), Health()
+            self.settings = parameters.read(self)
+            self._health = Health()
             self.settings.check_distinct(self.resolve_topic_name)
             upsampler = Upsampler(self.settings.pipeline(), warm_up=False)
             self._outputs = Outputs(self, self.settings, self._health)
@@ -115,7 +118,9 @@ class UpsampleNode(LifecycleNode):  # type: ignore[misc]
         for part in (self._worker, self._outputs):
             if part:
                 part.close()
-        self._worker, self._outputs, self._health = None, None, Health()
+        self._worker = None
+        self._outputs = None
+        self._health = Health()
         return SUCCESS
 
     def on_shutdown(self, state: Any) -> TransitionCallbackReturn:
@@ -156,7 +161,8 @@ class UpsampleNode(LifecycleNode):  # type: ignore[misc]
             self._health.report("state", WARN, "not active")
         level, text, values = self._health.status()
         if self._worker:
-            predictor, settings = self._worker.upsampler.predictor, self._worker.upsampler.settings
+            predictor = self._worker.upsampler.predictor
+            settings = self._worker.upsampler.settings
             memory = self._worker.upsampler.memory
             values = {
                 "provider": predictor.provider,

@@ -13,7 +13,7 @@ from rclpy.qos_overriding_options import QoSOverridingOptions, QoSPolicyKind
 from sensor_msgs.msg import Image, PointCloud2
 from std_msgs.msg import Header
 
-from lidar_sr_ros.cloud.layouts import Cloud
+from lidar_sr_ros.results import Cloud
 from lidar_sr_ros.ros import messages
 from lidar_sr_ros.ros.health import WARN, Health
 from lidar_sr_ros.ros.inputs import OVERRIDABLE, events
@@ -31,8 +31,11 @@ class Outputs:
     """
 
     def __init__(self, node: Node, settings: NodeSettings, health: Health) -> None:
-        self._node, self._health, self._lock, self.active = node, health, threading.Lock(), False
-        self._image_topic = settings.range_image_topic
+        self._node = node
+        self._health = health
+        self._lock = threading.Lock()
+        self.active = False
+        self.image_topic = settings.range_image_topic
         kinds = {each.output_topic: PointCloud2 for each in settings.outputs}
         self._publishers = {
             topic: node.create_publisher(
@@ -46,7 +49,7 @@ class Outputs:
                     (*OVERRIDABLE, QoSPolicyKind.RELIABILITY)
                 ),
             )
-            for topic, kind in (kinds | {self._image_topic: Image}).items()
+            for topic, kind in (kinds | {self.image_topic: Image}).items()
             if topic
         }
         self._detector = DetectorFrame(node) if settings.needs_mount else None
@@ -78,12 +81,12 @@ class Outputs:
         """Return whether anyone listens to the range image."""
         with self._lock:
             return self.active and bool(
-                self._image_topic and self._publishers[self._image_topic].get_subscription_count()
+                self.image_topic and self._publishers[self.image_topic].get_subscription_count()
             )
 
     def send_image(self, points: np.ndarray, header: Header) -> None:
         """Publish an organized cloud's range image."""
-        self._send(self._image_topic, messages.range_image(points, header))
+        self._send(self.image_topic, messages.range_image(points, header))
 
     def close(self) -> None:
         """Remove the publishers, once no thread is using one."""

@@ -11,11 +11,10 @@ import yaml
 from lidar_sr_ros.errors import SettingError, one_line
 from lidar_sr_ros.ros.settings import NodeSettings
 
-Sections = dict[
-    str, dict[str, Any]
-]  # flat parameters, by the pattern of the nodes that they are for
+Sections = dict[str, dict[str, Any]]  # flat parameters, by the pattern of their nodes
 QOS_PREFIX = "qos_overrides."
-_MOST_BYTES, _MOST_KEYS = 2**22, 10**5
+_MOST_BYTES = 2**22
+_MOST_KEYS = 10**5
 _ALIKE = 0.85  # from which a key that all nodes share is taken for a misspelt one of ours
 
 

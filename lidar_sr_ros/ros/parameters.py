@@ -6,9 +6,9 @@ from typing import Any
 from rcl_interfaces.msg import ParameterDescriptor
 from rclpy.node import Node
 
-from lidar_sr_ros.options import unknown
 from lidar_sr_ros.ros.parameter_files import QOS_PREFIX, Sections, for_node
 from lidar_sr_ros.ros.settings import NodeSettings
+from lidar_sr_ros.support.options import unknown
 
 
 def given(node: Node) -> set[str]:

@@ -4,8 +4,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from lidar_sr_ros.errors import SettingError
-from lidar_sr_ros.options import option
 from lidar_sr_ros.settings import Settings, check_topic
+from lidar_sr_ros.support.options import option
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,8 @@ from rclpy.node import Node
 from rclpy.qos import DurabilityPolicy, QoSProfile, ReliabilityPolicy
 from transforms3d.quaternions import mat2quat
 
-from lidar_sr_ros.cloud.layouts import DETECTOR_FRAME, detector_pose
+from lidar_sr_ros.cloud.layouts import DETECTOR_FRAME
+from lidar_sr_ros.rig.transforms import detector_pose
 
 try:
     from geometry_msgs.msg import TransformStamped
@@ -36,7 +37,8 @@ class DetectorFrame:
     """The frame of the `pv-rcnn` layout. It bears the node's namespace, so that each lidar has its own."""
 
     def __init__(self, node: Node) -> None:
-        self._node, self._sent = node, ("", tuple[float, ...]())
+        self._node = node
+        self._sent = ("", tuple[float, ...]())
         self.name = f"{node.get_namespace()}/{DETECTOR_FRAME}".lstrip("/")
         latest = QoSProfile(depth=1, durability=DurabilityPolicy.TRANSIENT_LOCAL)
         self.publisher = TFMessage and node.create_publisher(TFMessage, "/tf_static", latest)
@@ -45,9 +47,11 @@ class DetectorFrame:
         """Publish its transform from a cloud's frame, if that has changed."""
         if not self.publisher or self._sent == (header.frame_id, mount):
             return
-        self._sent, pose = (header.frame_id, mount), np.linalg.inv(detector_pose(mount))
+        self._sent = (header.frame_id, mount)
+        pose = np.linalg.inv(detector_pose(mount))
         link = TransformStamped(header=header, child_frame_id=self.name)
-        at, turn = link.transform.translation, link.transform.rotation
+        at = link.transform.translation
+        turn = link.transform.rotation
         at.x, at.y, at.z = map(float, pose[:3, 3])
         turn.w, turn.x, turn.y, turn.z = map(float, mat2quat(pose[:3, :3]))
         self.publisher.publish(TFMessage(transforms=[link]))

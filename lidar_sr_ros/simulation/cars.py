@@ -12,7 +12,8 @@ from numpy.random import Generator
 from lidar_sr_ros.simulation.mesh import BOX, CYLINDER, PILLOW, Material, Mesh, hull
 from lidar_sr_ros.simulation.objects import WHEEL, paint
 
-_TRIM, _RETROREFLECTIVE = Material(0.04), Material(2.0)
+_TRIM = Material(0.04)
+_RETROREFLECTIVE = Material(2.0)
 _ORIGIN = (0, 0, 0)
 # Of hatchbacks, saloons, estates, utility vehicles and vans: length, height and waist in metres;
 # then, as shares of the length from the rear, the feet and the tops of rear window and windscreen.
@@ -46,7 +47,9 @@ def _mirrored(corners: list[tuple[float, float, float]]) -> np.ndarray:
 
 def _body(shape: _Shape, random: Generator) -> np.ndarray:
     """Shape a body that is rounded at the corners, is widest at the bumpers, and falls to the nose."""
-    end, half, waist = shape.length / 2, shape.half_width, shape.waist
+    end = shape.length / 2
+    half = shape.half_width
+    waist = shape.waist
     nose = waist * random.uniform(0.68, 0.85)
     corners = [(shape.cabin[3], 0.93 * half, waist), (shape.cabin[3], 0.4 * half, waist + 0.04)]
     for way, top in ((-1, waist), (1, nose)):
@@ -63,8 +66,11 @@ def _body(shape: _Shape, random: Generator) -> np.ndarray:
 
 
 def _cabin(mesh: Mesh, shape: _Shape, body: Material, random: Generator) -> None:
-    (rear, first, last, front), waist, eaves = shape.cabin, shape.waist - 0.02, shape.height - 0.08
-    low, high = 0.9 * shape.half_width, random.uniform(0.66, 0.76) * shape.half_width
+    rear, first, last, front = shape.cabin
+    waist = shape.waist - 0.02
+    eaves = shape.height - 0.08
+    low = 0.9 * shape.half_width
+    high = random.uniform(0.66, 0.76) * shape.half_width
     feet = [(rear + 0.1, 0.92 * low, waist), (front - 0.18, low, waist)]
     tops = [(first, high, eaves), (last, high, eaves)]
     bulges = [(rear, 0.3, waist), (front, 0.3, waist), ((rear + front) / 2, low, waist)]
@@ -96,7 +102,9 @@ def car(mesh: Mesh, random: Generator) -> None:
     body = replace(paint(random), gloss=random.uniform(0.5, 0.97))
     if random.random() < 0.25:  # black
         body = replace(body, reflectivity=random.uniform(0.005, 0.04))
-    parts, radius, end = Mesh(), random.uniform(0.29, 0.36), length / 2
+    parts = Mesh()
+    radius = random.uniform(0.29, 0.36)
+    end = length / 2
     parts.place(_ORIGIN, np.pi * random.integers(2))
     parts.add(_body(shape, random), _ORIGIN, 1, body)
     _cabin(parts, shape, body, random)

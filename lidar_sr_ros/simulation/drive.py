@@ -7,7 +7,7 @@ import numpy as np
 from scipy.spatial.transform import Rotation
 from transforms3d.euler import euler2mat
 
-from lidar_sr_ros.cloud.layouts import OUSTER_POINT
+from lidar_sr_ros.cloud.fields import OUSTER_POINT
 from lidar_sr_ros.settings import PERIOD_NS
 from lidar_sr_ros.simulation.lidar import Lidar, RayCaster, scan
 from lidar_sr_ros.simulation.scenes import PATH_LENGTH, Scene
@@ -53,13 +53,15 @@ class World:
     def __init__(self, kind: str, seed: int | list[int]) -> None:
         self._random = np.random.default_rng(seed)
         scene = Scene(kind, self._random)
-        self.terrain, self._caster = scene.terrain, RayCaster(scene.mesh)
+        self.terrain = scene.terrain
+        self._caster = RayCaster(scene.mesh)
 
     def poses(self, lidar: Lidar, motion: Motion, seconds: np.ndarray) -> np.ndarray:
         """Return the sensor's pose in the world at each of those times, as (times, 4, 4)."""
         travelled = motion.start + motion.speed * seconds
         x = PATH_LENGTH - abs(travelled % (2 * PATH_LENGTH) - PATH_LENGTH)
-        place, yaw = np.c_[x, 0.25 * np.sin(x / 5)], 0.05 * np.cos(x / 5) + motion.turn * seconds
+        place = np.c_[x, 0.25 * np.sin(x / 5)]
+        yaw = 0.05 * np.cos(x / 5) + motion.turn * seconds
         here, ahead, left = (self.terrain.height(place + d) for d in ((0, 0), (1, 0), (0, 1)))
         roll, pitch = motion.rocking * np.sin(np.outer((4.3, 6.1), seconds))
         vehicle = Rotation.from_euler("xyz", np.c_[left - here + roll, here - ahead + pitch, yaw])

@@ -32,7 +32,8 @@ class Lidar:
 
     def errors(self) -> np.ndarray:
         """Return each laser's error of azimuth, altitude, range and log sensitivity, as (4, beams, 1)."""
-        random, beams = np.random.default_rng(self.serial), len(self.altitude)
+        random = np.random.default_rng(self.serial)
+        beams = len(self.altitude)
         # Destaggering by whole columns leaves a remainder, which repeats every four beams.
         stagger = np.resize(random.uniform(-0.5, 0.5, 4), beams) * 2 * np.pi / self.columns
         others = random.normal(0, (4e-4, 0.008, 0.2), (beams, 3)).T
@@ -47,7 +48,8 @@ class Lidar:
         altitude = self.altitude[:, None]
         if flawed and self.flaws:
             aside, up, *_ = self.errors()
-            azimuth, altitude = azimuth.astype(np.float32) + aside, altitude + up
+            azimuth = azimuth.astype(np.float32) + aside
+            altitude = altitude + up
         x, y = np.cos(altitude) * np.cos(azimuth), np.cos(altitude) * np.sin(azimuth)
         return np.stack(np.broadcast_arrays(x, y, np.sin(altitude)), -1).astype(np.float32)
 
@@ -111,9 +113,11 @@ def scan(
 
     A range is in metres, and 0 for no return.
     """
-    poses, shape = poses.astype(np.float32), (len(lidar.altitude), lidar.columns)
+    poses = poses.astype(np.float32)
+    shape = (len(lidar.altitude), lidar.columns)
     turned = lidar.directions(flawed=True).swapaxes(0, 1) @ poses[:, :3, :3].swapaxes(1, 2)
-    rays, origins = turned.swapaxes(0, 1).reshape(-1, 3), np.tile(poses[:, :3, 3], (shape[0], 1))
+    rays = turned.swapaxes(0, 1).reshape(-1, 3)
+    origins = np.tile(poses[:, :3, 3], (shape[0], 1))
     nearest, *others = (caster.hits(origins, rays, random) for caster in casters)
     for each in others:
         nearest = np.where(each[0] < nearest[0], each, nearest)

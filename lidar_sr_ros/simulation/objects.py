@@ -29,7 +29,8 @@ def glass(random: Generator) -> Material:
 
 def truck(mesh: Mesh, random: Generator) -> None:
     """Add a lorry, a tanker or a bus, along x."""
-    length, height = random.uniform(5, 11), random.uniform(1.6, 2.8)
+    length = random.uniform(5, 11)
+    height = random.uniform(1.6, 2.8)
     if random.random() < 0.25:
         lying = (0.0, np.pi / 2, 0.0)
         mesh.add(CYLINDER, (-1, 0, 2), (2.2, 2.4, length - 2), paint(random), lying)
@@ -44,7 +45,9 @@ def truck(mesh: Mesh, random: Generator) -> None:
 
 def person(mesh: Mesh, random: Generator) -> None:
     """Add someone who stands or is in mid-stride."""
-    height, stride, coat = random.uniform(1.3, 1.95), random.uniform(0, 0.35), paint(random)
+    height = random.uniform(1.3, 1.95)
+    stride = random.uniform(0, 0.35)
+    coat = paint(random)
     girth = random.uniform(0.85, 1.3)
     mesh.add(BALL, (0, 0, height - 0.12), (0.21, 0.18, 0.26), Material(0.3))
     mesh.add(BALL, (0, 0, height * 0.64), (0.32 * girth, 0.46 * girth, height * 0.5), coat)
@@ -73,13 +76,15 @@ def _in_ball(random: Generator, count: int) -> np.ndarray:
 
 def tree(mesh: Mesh, random: Generator) -> None:
     """Add a broad-leaved tree or a conifer, from bare to dense."""
-    trunk, radius = random.uniform(1, 5), random.uniform(1, 4.5)
+    trunk = random.uniform(1, 5)
+    radius = random.uniform(1, 4.5)
     half_height = radius * random.uniform(0.7, 1.8)
     clumps = _in_ball(random, int(10 + 14 * radius))
     if random.random() < 0.25:
         clumps[:, :2] *= (1.1 - clumps[:, 2:]) * 0.6
     clumps = clumps * (radius, radius, half_height) + (0, 0, trunk + half_height)
-    bark, width = Material(random.uniform(0.15, 0.5), 0.02), radius * random.uniform(0.06, 0.16)
+    bark = Material(random.uniform(0.15, 0.5), 0.02)
+    width = radius * random.uniform(0.06, 0.16)
     top = np.array([*random.normal(0, 0.25, 2), trunk + half_height])
     mesh.rod((0, 0, -0.5), top, width, bark)
     for end in clumps[: random.integers(2, 8)]:
@@ -108,7 +113,8 @@ def thicket(mesh: Mesh, random: Generator) -> None:
 
 def pole(mesh: Mesh, random: Generator) -> None:
     """Add a bollard, a sign or a street lamp."""
-    height, metal = random.choice([1, 2.5, 3.5, 6, 9]) * random.uniform(0.8, 1.2), paint(random)
+    height = random.choice([1, 2.5, 3.5, 6, 9]) * random.uniform(0.8, 1.2)
+    metal = paint(random)
     mesh.rod((0, 0, -0.3), (0, 0, height), random.uniform(0.06, 0.3), metal)
     if height > 4.5:
         mesh.rod((0, 0, height - 0.2), (0, random.uniform(-5, 5), height), 0.15, metal)
@@ -119,7 +125,9 @@ def pole(mesh: Mesh, random: Generator) -> None:
 
 def fence(mesh: Mesh, random: Generator) -> None:
     """Add a wall, a wire fence or railings, along x."""
-    length, height, material = random.uniform(4, 25), random.uniform(0.6, 2.6), paint(random)
+    length = random.uniform(4, 25)
+    height = random.uniform(0.6, 2.6)
+    material = paint(random)
     kind = random.integers(3)
     if kind < 2:
         panel = Material(material.reflectivity, 0, kind * random.uniform(0.3, 0.9))
@@ -133,9 +141,12 @@ def fence(mesh: Mesh, random: Generator) -> None:
 
 def building(mesh: Mesh, random: Generator, length: float = 0.0) -> None:
     """Add a house or a block. Its front lies along x, and its depth towards +y."""
-    length, depth = length or random.uniform(6, 35), random.uniform(6, 18)
-    floors, storey = int(random.choice([1, 1, 2, 2, 3, 4, 6, 9])), random.uniform(2.8, 4)
-    height, wall = floors * storey, Material(random.uniform(0.1, 0.8), random.choice([0, 0, 0.02]))
+    length = length or random.uniform(6, 35)
+    depth = random.uniform(6, 18)
+    floors = int(random.choice([1, 1, 2, 2, 3, 4, 6, 9]))
+    storey = random.uniform(2.8, 4)
+    height = floors * storey
+    wall = Material(random.uniform(0.1, 0.8), random.choice([0, 0, 0.02]))
     recess = random.choice([0, 0.1, 0.25, 0.5, 1.5, 4])
     core = (length - 0.02, depth - recess, height + 2)
     mesh.add(BOX, (0, (depth + recess) / 2, height / 2 - 1), core, wall)
@@ -146,7 +157,8 @@ def building(mesh: Mesh, random: Generator, length: float = 0.0) -> None:
         return
     if random.random() < 0.5:
         mesh.add(BOX, (0, 0.08, height / 2), (length, 0.01, height), glass(random))
-    band, pier = random.uniform(0.6, 2), random.uniform(0.3, 2.2)
+    band = random.uniform(0.6, 2)
+    pier = random.uniform(0.3, 2.2)
     for z in np.arange(floors + 1) * storey:
         mesh.add(BOX, (0, recess / 2, z), (length, recess, band), wall)
     for x in np.linspace(-length / 2, length / 2, int(length / random.uniform(2.5, 5)) + 2):
@@ -169,8 +181,10 @@ def clutter(mesh: Mesh, random: Generator) -> None:
 
 def furniture(mesh: Mesh, random: Generator) -> None:
     """Add a table, a chair or loaded shelves."""
-    length, depth = random.uniform(0.5, 3), random.uniform(0.4, 1.1)
-    levels, material = int(random.choice([1, 1, 3, 5])), paint(random)
+    length = random.uniform(0.5, 3)
+    depth = random.uniform(0.4, 1.1)
+    levels = int(random.choice([1, 1, 3, 5]))
+    material = paint(random)
     heights = np.arange(1, levels + 1) * random.uniform(0.45, 0.85)
     for z in heights:
         mesh.add(BOX, (0, 0, z), (length, depth, 0.05), material)

@@ -44,7 +44,8 @@ class Scene:
     """A mesh on a terrain."""
 
     def __init__(self, kind: str, random: Generator) -> None:
-        self.mesh, self.random = Mesh(), random
+        self.mesh = Mesh()
+        self.random = random
         lay_out, slope = KINDS[kind]
         self.terrain = Terrain.random(random, slope * random.choice([0, 0.3, 1, 1, 2]))
         lay_out(self)
@@ -75,7 +76,8 @@ class Scene:
         self, build: Builder, most: int, near: float, far: float, yaw: float | None = None
     ) -> None:
         """Add up to `most` things, from `near` to `far` metres beside the path, and more of them near."""
-        random, reach = self.random, min(15 + 1.5 * far, 90)
+        random = self.random
+        reach = min(15 + 1.5 * far, 90)
         for _ in range(random.integers(most + 1)):
             y = random.choice([-1, 1]) * near * (far / near) ** random.random()
             heading = random.uniform(0, 2 * np.pi) if yaw is None else yaw + random.normal(0, 0.03)
@@ -97,11 +99,14 @@ def _grass(random: Generator) -> Material:
 
 
 def _street(scene: Scene) -> None:
-    random, road = scene.random, scene.random.uniform(3.5, 11)
+    random = scene.random
+    road = scene.random.uniform(3.5, 11)
     verge = _grass(random) if random.random() < 0.4 else Material(random.uniform(0.1, 0.5))
     scene.ground(road, verge, random.uniform(0.03, 0.2))
     for side in (-1, 1):
-        x, setback, built = -90.0, road + random.uniform(2, 14), random.uniform(0.4, 1)
+        x = -90.0
+        setback = road + random.uniform(2, 14)
+        built = random.uniform(0.4, 1)
         while x < 130:
             length = random.uniform(7, 40)
             if random.random() < built:
@@ -168,9 +173,12 @@ def _yard(scene: Scene) -> None:
 
 
 def _indoors(scene: Scene) -> None:
-    random, mesh = scene.random, scene.mesh
-    half, height = np.exp(random.uniform(0.3, 2.7)), 2.6 + random.exponential(1.5)
-    wall, middle = Material(random.uniform(0.3, 0.9)), PATH_LENGTH / 2
+    random = scene.random
+    mesh = scene.mesh
+    half = np.exp(random.uniform(0.3, 2.7))
+    height = 2.6 + random.exponential(1.5)
+    wall = Material(random.uniform(0.3, 0.9))
+    middle = PATH_LENGTH / 2
     length = PATH_LENGTH + random.uniform(3, 15)
     mesh.add(BOX, (middle, 0, height / 2), (length, 2 * half, height), wall)
     for x in np.arange(-2, PATH_LENGTH + 2, random.uniform(3, 9)):

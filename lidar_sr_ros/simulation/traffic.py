@@ -14,7 +14,8 @@ class Traffic:
     """Things that each keep one velocity. They pass through whatever stands in their way."""
 
     def __init__(self, terrain: Terrain, random: Generator) -> None:
-        self._terrain, self._random = terrain, random
+        self._terrain = terrain
+        self._random = random
         self._movers: list[tuple[Mesh, np.ndarray, np.ndarray]] = []
 
     def add(self, build: Builder, start: tuple[float, float], heading: float, speed: float) -> None:
@@ -40,7 +41,8 @@ class Traffic:
 
         The list is empty if none is left.
         """
-        scene, filled = Mesh(), False
+        scene = Mesh()
+        filled = False
         for mesh, start, velocity in self._movers:
             place = start + velocity * seconds
             if (np.abs(place - sensor) > (4, 1.5)).any():

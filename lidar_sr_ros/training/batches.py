@@ -4,8 +4,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from lidar_sr_ros.cloud.intensity import neighbours
 from lidar_sr_ros.errors import SettingError
+from lidar_sr_ros.sensor.intensity import neighbours
 from lidar_sr_ros.training.data import INPUT_BEAMS, DenseScan, crop
 from lidar_sr_ros.training.recipe import Recipe
 

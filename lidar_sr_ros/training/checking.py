@@ -24,7 +24,8 @@ def predictions(network: Network, tasks: list[Task], *, masked: bool = False) ->
 
     The scores are not yet calibrated.
     """
-    network, found = network.for_inference(), []
+    network = network.for_inference()
+    found = []
     for task in tasks:
         feed, crop = padded(
             {"measured": task.ranges}, network.halo, 1, closed=task.dense.grid.closed

@@ -8,11 +8,13 @@ from typing import Any
 import torch
 
 from lidar_sr_ros.errors import ModelError
-from lidar_sr_ros.files import staged
-from lidar_sr_ros.networks import ARCHITECTURES, Network
-from lidar_sr_ros.training.recipe import FORMAT_1, Recipe
+from lidar_sr_ros.inference import migration
+from lidar_sr_ros.inference.weights import network_of
+from lidar_sr_ros.networks import Network
+from lidar_sr_ros.support.files import staged
+from lidar_sr_ros.training.recipe import Recipe
 
-FORMAT_VERSION = 3  # format 1 lacks fields, and their defaults stand in
+FORMAT_VERSION = 4  # `inference.migration` opens the older ones
 
 
 @dataclass
@@ -47,13 +49,7 @@ class Checkpoint:
 
     def network(self) -> Network:
         """Return the network with the weights so far."""
-        return ARCHITECTURES[self.recipe.architecture].holding(self.weights)
-
-    def _drop_unused_operators(self) -> None:
-        """Drop the alpha and beta that formats 1 and 2 gave every network, in Adam's second group."""
-        self.weights = self.network().state_dict()
-        if "alpha" not in self.weights and self.optimizer:
-            del self.optimizer[0]["param_groups"][1:]
+        return network_of(self.recipe.architecture, self.weights)
 
     def save(self, path: Path) -> None:
         """Replace the file in one step."""
@@ -70,9 +66,8 @@ class Checkpoint:
             state = dict(torch.load(path, "cpu", weights_only=True))
             if (version := state.pop("format_version")) not in range(1, FORMAT_VERSION + 1):
                 raise ModelError(f"{path} has checkpoint format {version}: upgrade lidar_sr_ros")
-            run = cls(Recipe(**FORMAT_1 | state.pop("recipe")), **state)
-            if version < FORMAT_VERSION:
-                run._drop_unused_operators()
+            state = migration.checkpoint(state)
+            run = cls(Recipe(**state.pop("recipe")), **state)
         except (
             pickle.UnpicklingError,
             OSError,

@@ -29,7 +29,8 @@ class DenseScan:
 
 def crop(scan: DenseScan, scale: int, width: int, random: Generator) -> DenseScan:
     """Cut `INPUT_BEAMS * scale` rows by `width` columns from a scan, mirrored and resized at random."""
-    rows, (beams, columns) = INPUT_BEAMS * scale, scan.range.shape
+    rows = INPUT_BEAMS * scale
+    beams, columns = scan.range.shape
     if scan.images:
         across = (random.integers(columns) + random.choice([-1, 1]) * np.arange(width)) % columns
         images = {name: each.take(across, -1) for name, each in scan.images.items()}

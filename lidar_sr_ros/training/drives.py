@@ -8,17 +8,16 @@ import numpy as np
 from numpy.random import Generator
 
 from lidar_sr_ros.cloud.motion import advance
-from lidar_sr_ros.cloud.projection import Projector
 from lidar_sr_ros.errors import CloudError
 from lidar_sr_ros.evaluation.withholding import Task
-from lidar_sr_ros.inference.backend import handed_on
-from lidar_sr_ros.inference.fusion import Offer
-from lidar_sr_ros.networks import ARCHITECTURES
+from lidar_sr_ros.inference import migration
+from lidar_sr_ros.inference.backend import columns
+from lidar_sr_ros.memory.slots import slots_of
+from lidar_sr_ros.sensor.projection import Projector
 from lidar_sr_ros.settings import MOST_SCANS, PERIOD_NS
 from lidar_sr_ros.simulation.drive import Motion, World
 from lidar_sr_ros.simulation.scenes import PATH_LENGTH
 from lidar_sr_ros.simulation.traffic import Traffic
-from lidar_sr_ros.tensor_names import PLANES
 from lidar_sr_ros.training.data import INPUT_BEAMS, DenseScan
 from lidar_sr_ros.training.recipe import ON_DRIVES
 from lidar_sr_ros.training.synthetic import MIXED_KINDS, obstruct, random_lidar, simulate, weaken
@@ -33,7 +32,7 @@ class DriveExamples:
     """Takes drives through `fast` and the memory, for a network of one architecture."""
 
     def __init__(self, architecture: str) -> None:
-        self._images = list(ARCHITECTURES[architecture].images)
+        self._fuser = migration.fuser(migration.evidence_version(architecture))
         self._upsampler = Upsampler(device="cpu", threads=1, memory=MOST_SCANS, warm_up=False)
 
     def examples(
@@ -48,24 +47,23 @@ class DriveExamples:
         """
         upsampler = self._upsampler
         upsampler.reset()
+        assert upsampler.memory
         for index, (stamp_ns, task) in enumerate(drive):
-            localized = upsampler.localize(task.frame, stamp_ns)
-            assert localized
-            localized = localized.from_pose(
-                replace(localized.placement.pose, matrix=localized.placement.pose.matrix @ slip())
-            )
-            upsampler.remember(localized)
-            if index % every == every - 1 and (offer := Offer.of(localized, self._images)).slots:
-                altitude, truth = task.dense.altitude, task.original.range
-                alone = upsampler.predictor.outputs(task.ranges, altitude, upsampler.settings)
-                images = (
-                    offer.planes(alone)
-                    if PLANES in self._images
-                    else handed_on(alone) | {k: v.make(*v.parts) for k, v in offer.images.items()}
-                )
-                yield DenseScan(
-                    truth, altitude.ravel(), np.broadcast_to(np.float32(0), truth.shape), images
-                )
+            scan = replace(task.scan, clock_ns=stamp_ns)
+            recall = upsampler.recall(scan)
+            assert recall
+            recall = recall.at(replace(recall.pose, matrix=recall.pose.matrix @ slip()), recall.map)
+            upsampler.memory.insert(recall)
+            if index % every < every - 1:
+                continue
+            stages = upsampler.upsample(scan, recall, outputs=())
+            if stages.earlier and stages.slots:
+                slots = slots_of(stages.earlier, scan.shape, self._fuser.reach(scan.scale))
+                images = self._fuser.images(scan, stages.alone, slots)
+                width = scan.range.shape[1]
+                whole = {k: columns(v, 0, width, closed=True)[0] for k, v in images.items()}
+                no_intensity = np.broadcast_to(np.float32(0), task.true_range.shape)
+                yield DenseScan(task.true_range, scan.dense.altitude.ravel(), no_intensity, whole)
 
 
 def _drive(world: World, indoors: bool, random: Generator) -> Iterator[tuple[int, Task]]:
@@ -77,7 +75,9 @@ def _drive(world: World, indoors: bool, random: Generator) -> Iterator[tuple[int
     motion = Motion(start, speed, random.normal(0, 0.15), random.uniform(0, 0.008))
     traffic = Traffic(world.terrain, random)
     traffic.fill(0 if indoors else int(random.integers(12)), int(random.integers(25)))
-    hidden, patchy, timed = random.integers(2**31), random.random() < 0.2, random.random() < 0.75
+    hidden = random.integers(2**31)
+    patchy = random.random() < 0.2
+    timed = random.random() < 0.75
     projector = Projector(quiet=True, upright=False)
     for index in range(_SCANS_A_DRIVE):
         sweep = world.sweep(lidar, motion, index, traffic)
@@ -99,10 +99,13 @@ def simulate_for(
     if architecture not in ON_DRIVES:
         yield from simulate(count, seed, kinds)
         return
-    random, drives, scene = np.random.default_rng(seed), DriveExamples(architecture), 0
+    random = np.random.default_rng(seed)
+    drives = DriveExamples(architecture)
+    scene = 0
     while count:
         kind = kinds[scene % len(kinds)]
-        world, scene = World(kind, [seed, scene]), scene + 1
+        world = World(kind, [seed, scene])
+        scene = scene + 1
         for _ in range(_DRIVES_A_SCENE):
             error = _POSE_ERROR * np.exp(random.normal(-0.3, 0.7))
 

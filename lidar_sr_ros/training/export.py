@@ -12,7 +12,7 @@ import torch
 from onnx import numpy_helper
 
 from lidar_sr_ros.errors import ModelError
-from lidar_sr_ros.files import staged
+from lidar_sr_ros.inference import migration
 from lidar_sr_ros.inference import model as model_file
 from lidar_sr_ros.inference.cpu import CpuBackend
 from lidar_sr_ros.inference.model import Card, Model
@@ -22,10 +22,11 @@ from lidar_sr_ros.inference.weights import WEIGHT_PREFIX
 from lidar_sr_ros.networks import Network
 from lidar_sr_ros.networks.base import Unfolding
 from lidar_sr_ros.networks.rivals import Rival
+from lidar_sr_ros.support.files import staged
+from lidar_sr_ros.support.threads import Threads
 from lidar_sr_ros.training.batches import MAX_RANGE
 from lidar_sr_ros.training.checkpoint import Checkpoint
 from lidar_sr_ros.training.graphs import split, trace
-from lidar_sr_ros.workers import Workers
 
 MIN_RANGE = 0.5  # metres
 TOLERANCE = 5e-3  # the largest `disagreement` of a model that is written
@@ -53,29 +54,31 @@ def _card(run: Checkpoint, network: Network, graph: onnx.GraphProto) -> Card:
         training=[*run.history, record | {"data": run.sources}],
         calibration=run.verdict.get("calibration", []),
         images=list(network.images),
+        evidence=migration.evidence_version(run.recipe.architecture),
     )
 
 
 def disagreement(model: Model) -> float:
     """Return the largest difference between ONNX Runtime and PyTorch, relative to 1 + the value."""
-    card, random, worst = model.card, np.random.default_rng(0), 0.0
-    theirs = TorchBackend(model, None, "cpu")
+    card = model.card
+    random = np.random.default_rng(0)
+    worst = 0.0
+    theirs = TorchBackend(model, "cpu")
     # Two strips also check the halo. A rival's result may depend on where its strip begins.
-    ours = CpuBackend(model, None, Workers(1 if isinstance(theirs.network, Rival) else 2))
+    ours = CpuBackend(model, Threads(1 if isinstance(theirs.network, Rival) else 2))
     for beams, scale, width in ((16, 4, 90), (32, 2, 33), (16, 16, 17)):
         size = 1, beams, width
         walls = np.exp(random.uniform(0.5, 4, (1, beams // 2, 1))).repeat(2, 1)
         measured = walls * random.normal(1, 0.01, size) * (random.random(size) > _HOLES)
-        altitude = np.linspace(0.3, -0.4, beams * scale).reshape(beams, scale)
+        altitude = np.linspace(0.3, -0.4, beams * scale, dtype=np.float32).reshape(beams, scale)
         images = theirs.network.example(torch.from_numpy(measured).float(), scale)
         feed = {name: each[0].numpy() for name, each in images.items()}
-        feed["altitude"] = altitude.astype(np.float32)
         shape = card.dropout_shape(2, beams * scale)
         for keep in (None, dropout_factors(0, shape, card.dropout))[
             : 1 + (scale == 4 and card.dropout > 0)
         ]:
-            expected = theirs.run(feed, keep)
-            for name, values in ours.run(feed, keep).items():
+            expected = theirs.run(feed, altitude, keep)
+            for name, values in ours.run(feed, altitude, keep).items():
                 error = np.abs(values - expected[name]) / (1 + np.abs(expected[name]))
                 worst = float(np.max([worst, error.max()]))
     return worst

@@ -31,7 +31,8 @@ def passes(network: Network, inputs: Tensors) -> Tensors:
 class _Traced(nn.Module):
     def __init__(self, network: Network, work: Work) -> None:
         super().__init__()
-        self.network, self.work = network, work
+        self.network = network
+        self.work = work
 
     def forward(self, inputs: Tensors) -> Tensors:
         return self.work(self.network, inputs)
@@ -65,7 +66,8 @@ def _trace(network: Network, work: Work, inputs: Tensors) -> onnx.ModelProto:
         )
     assert program is not None
     model: onnx.ModelProto = program.model_proto
-    model.ir_version, graph = IR_VERSION, model.graph
+    model.ir_version = IR_VERSION
+    graph = model.graph
     used = {name for node in graph.node for name in node.input}
     for each in list(graph.input):
         if each.name not in used:

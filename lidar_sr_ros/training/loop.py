@@ -30,18 +30,22 @@ def train(
     run: Checkpoint, batches: Batches, path: Path | None, device: str, longest: float = math.inf
 ) -> None:
     """Take `run` to its end, or to `longest` seconds. With a `path`, show progress and save there."""
-    recipe, network = run.recipe, run.network().to(device).train()
+    recipe = run.recipe
+    network = run.network().to(device).train()
     optimizer = Optimizer(network, recipe)
     optimizer.restore(run.optimizer)
     sizes = recipe.batch or network.crop[0], recipe.columns or network.crop[1]
     peak = recipe.learning_rate or network.learning_rate
 
     def save() -> None:
-        run.weights, run.optimizer = network.state_dict(), optimizer.state()
+        run.weights = network.state_dict()
+        run.optimizer = optimizer.state()
         if path:
             run.save(path)
 
-    saved, losses, errors = run.seconds, [], []
+    saved = run.seconds
+    losses = []
+    errors = []
     layout = "training {percentage:3.0f}%|{bar}| {elapsed}<{remaining}{postfix}"
     with tqdm(
         total=1, initial=run.progress(), bar_format=layout, mininterval=1, disable=not path
@@ -60,7 +64,8 @@ def train(
                 raise ModelError(f"training diverged at step {run.step}: lower --learning-rate")
             optimizer.step(peak * SCHEDULES[recipe.schedule](progress))
 
-            run.step, run.seconds = run.step + 1, run.seconds + time.monotonic() - began
+            run.step = run.step + 1
+            run.seconds = run.seconds + time.monotonic() - began
             losses.append(loss.item())
             if run.step % _REPORT_EVERY == 0:
                 run.losses.append(sum(losses) / len(losses))

@@ -16,7 +16,8 @@ class Optimizer:
 
     def __init__(self, network: Network, recipe: Recipe) -> None:
         muon = network.muon and not recipe.adam
-        parameters, groups = dict(network.named_parameters()), []
+        parameters = dict(network.named_parameters())
+        groups = []
         if isinstance(network, Unfolding):
             network.alpha.requires_grad_(not recipe.fixed_alpha)
             operators = [parameters.pop(name) for name in OPERATOR_WEIGHTS]

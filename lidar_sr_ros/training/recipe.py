@@ -6,7 +6,7 @@ from typing import Any
 
 from lidar_sr_ros.errors import SettingError
 from lidar_sr_ros.inference.model import Model
-from lidar_sr_ros.options import Options, option
+from lidar_sr_ros.support.options import Options, option
 
 ARCHITECTURES = (
     "fast",
@@ -32,8 +32,6 @@ PAPER_SCHEDULE: dict[str, Any] = {
     "adam": True,
     "scales": (4,),
 }
-# What a checkpoint of format 1 did, and does not say.
-FORMAT_1: dict[str, Any] = {"holdout": 0, "most_scans": 10**6}
 # A few simulated scans keep the scales that the recording cannot teach.
 TUNING: dict[str, Any] = {"scans": 96, "real_share": 0.9}
 

@@ -59,25 +59,28 @@ def _load(source: Source, recipe: Recipe, share: float, into: Recorded) -> None:
     taught, held = split(source.total, recipe.holdout)
     learn = set(spread(taught, math.ceil(recipe.most_scans * share)))
     check = set(spread(held or taught, math.ceil(_MOST_CHECKED * share)))
-    scans, images = [], source.files
+    scans = []
+    images = source.files
     for sampled in source.take(learn | check):
-        ranges, altitude = sampled.scan.range, sampled.scan.grid.rays.beams.altitude
+        ranges = sampled.image.range
+        altitude = sampled.image.grid.rays.beams.altitude
         if len(ranges) < 2 * INPUT_BEAMS:
             raise RecordingError(
                 f"{source.path} has {len(ranges)} beams, and training needs 32 or more: "
                 "a sparser drive has not been found to improve a model (docs/tuning.md)"
             )
         if sampled.index in learn:
-            intensity = fields.reflectance(sampled.scan.points)[sampled.scan.grid.cells]
+            intensity = fields.reflectance(sampled.image.points)[sampled.image.grid.cells]
             if images:  # as clouds, these come with fewer columns
                 image = range_images.read(images[sampled.index])
-                ranges, intensity = image.range, np.nan_to_num(image.intensity).clip(0)
+                ranges = image.range
+                intensity = np.nan_to_num(image.intensity).clip(0)
             scans.append(
                 DenseScan(ranges.astype(np.float32), altitude, intensity.astype(np.float32))
             )
         if sampled.index in check:
             try:
-                (into.held_out if held else into.seen).append(Task.of(sampled.scan, 64))
+                (into.held_out if held else into.seen).append(Task.of(sampled.image, 64))
             except CloudError as error:
                 source.skip(f"checking on {sampled.name}", error)
     if not scans:
@@ -100,7 +103,8 @@ def _load_drive(source: Source, recipe: Recipe, share: float, into: Recorded) ->
 
 def load(recipe: Recipe) -> Recorded:
     """Read the recipe's recordings, one scan at a time."""
-    recorded, sources = Recorded(), list(_sources(recipe))
+    recorded = Recorded()
+    sources = list(_sources(recipe))
     for source in sources:
         read = _load_drive if recipe.architecture in ON_DRIVES else _load
         read(source, recipe, 1 / len(sources), recorded)

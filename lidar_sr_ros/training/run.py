@@ -9,6 +9,7 @@ import torch
 from tqdm import tqdm
 
 from lidar_sr_ros.errors import DeviceError, SettingError
+from lidar_sr_ros.inference import migration
 from lidar_sr_ros.inference.model import Model
 from lidar_sr_ros.inference.weights import restore
 from lidar_sr_ros.networks import ARCHITECTURES, Network
@@ -28,6 +29,11 @@ _CALIBRATION_SCANS = 24
 
 def begin(recipe: Recipe) -> Checkpoint:
     """Begin a run at step 0, with new weights or the starting model's."""
+    if successor := migration.RETIRED.get(recipe.architecture):
+        raise SettingError(
+            f"the architecture {recipe.architecture} still runs and resumes, "
+            f"but begins no new run: train --architecture {successor}, without --from"
+        )
     if not recipe.start:
         torch.manual_seed(recipe.seed)
         kind = ARCHITECTURES[recipe.architecture]
@@ -82,7 +88,9 @@ def _calibration(recipe: Recipe, network: Network, recorded: Recorded) -> list[f
 
 def check(checkpoint: Checkpoint, recorded: Recorded) -> dict[str, Any]:
     """Return the figures on the scans held out, and the calibration."""
-    recipe, network, held = checkpoint.recipe, checkpoint.network(), recorded.held_out
+    recipe = checkpoint.recipe
+    network = checkpoint.network()
+    held = recorded.held_out
     verdict: dict[str, Any] = {"held_out": len(held), "beams": sorted({len(t.truth) for t in held})}
     if recipe.architecture in ON_DRIVES:  # its score goes through the first model's calibration
         return verdict

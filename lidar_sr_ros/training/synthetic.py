@@ -8,10 +8,10 @@ from numpy.random import Generator
 from scipy.ndimage import zoom
 
 from lidar_sr_ros.cloud.codec import as_records
-from lidar_sr_ros.cloud.projection import Projector
 from lidar_sr_ros.errors import CloudError
 from lidar_sr_ros.evaluation.withholding import Task
-from lidar_sr_ros.recordings.range_images import RangeImage
+from lidar_sr_ros.recordings.range_images import StoredImage
+from lidar_sr_ros.sensor.projection import Projector
 from lidar_sr_ros.simulation.drive import Motion, World
 from lidar_sr_ros.simulation.lidar import Lidar
 from lidar_sr_ros.simulation.scenes import PATH_LENGTH
@@ -101,7 +101,7 @@ def simulated_tasks(count: int, seed: int, beams: int = 64) -> list[Task]:
     tasks = []
     for scan in simulate(count, seed, beams=beams):
         flat = np.zeros(len(scan.range))
-        image = RangeImage(scan.range, scan.altitude, flat, np.zeros_like(scan.range))
+        image = StoredImage(scan.range, scan.altitude, flat, np.zeros_like(scan.range))
         with suppress(CloudError):  # a sensor that saw next to nothing
             tasks.append(
                 Task.of(Projector(quiet=True, upright=False)(as_records(image.points())), beams)

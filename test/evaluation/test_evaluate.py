@@ -139,3 +139,31 @@ def test_the_verdict_owns_up_when_a_pile_is_better():
     figures = {"input alone": (0.3, 0), "pile": (0.9, 5), "fast": (0.7, 200)}
     result = verdict({k: {"covered": a, "trails": b} for k, (a, b) in figures.items()}, "fast", 9)
     assert (result["helps"], result["settings"]) == (False, None)
+
+
+@pytest.mark.parametrize("every", [1, 4], ids=["64 beams", "16 beams"])
+def test_it_scores_the_very_clouds_that_upsample_writes(cli, tmp_path, every):
+    """Of a late scan too, which draws on more scans than the pile has."""
+    write_drive(tmp_path / "bag", (dense_scan(index)[::every] for index in range(26)))
+    shared = "--mount", 0, 0, 1.8, 0, 0, 0, "--vehicle-box", -8, 8, -3, 3, -2, 0
+    words = "--format", "npy", "--layout", "pv-rcnn", "--keep-beams", 16
+    assert cli("upsample", tmp_path / "bag", tmp_path / "written", *words, *shared)[0] == 0
+    words = "--scans", 2, "--masks", "confidence", "--export", tmp_path / "scored"
+    report, _ = evaluate(cli, tmp_path, tmp_path / "bag", *words, *shared)
+    scored = sorted((tmp_path / "scored/fast_mask_confidence_memory").iterdir())
+    assert [each.name for each in scored] == ["000000.npy", "000013.npy"]
+    for each in scored:
+        assert each.read_bytes() == (tmp_path / "written" / each.name).read_bytes()
+    if every == 1:
+        upsampler = Upsampler(keep_beams=16, vehicle_box=shared[8:])
+        cloud = list(upsampler.run(tmp_path / "bag"))[13].cloud.points
+        expected = Truth(xyz(dense_scan(13)), WITHHELD).compare(xyz(cloud)).figures()
+        assert report["scans"][1]["recovered"] == expected["recovered"]
+
+
+def test_beams_that_lie_far_from_the_outputs_rows_are_aimed_at(cli, tmp_path):
+    uneven = ALTITUDE + np.resize([0, 0.22, 0.44, 0.66], 64)
+    write_drive(tmp_path / "bag", [scan(uneven, 256)])
+    report, printed = evaluate(cli, tmp_path, tmp_path / "bag", "--masks", "confidence")
+    assert "towards withheld beams" in printed
+    assert report["methods"][report["main"]]["mean"]["recovered"] > 0.85

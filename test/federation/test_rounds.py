@@ -15,6 +15,7 @@ from lidar_sr_ros.federation import server
 from lidar_sr_ros.federation.local import LocalGrid, vehicles
 from lidar_sr_ros.federation.plan import Plan, SimulatedFleet
 from lidar_sr_ros.federation.vehicle import BY_SCALE, COUNT, FAILED, Vehicle, client_app
+from lidar_sr_ros.inference.migration import RETIRED
 from lidar_sr_ros.inference.model import Model
 from lidar_sr_ros.training.data import DenseScan
 from lidar_sr_ros.training.recipe import ARCHITECTURES, ON_DRIVES
@@ -95,7 +96,7 @@ def test_only_weights_and_counts_leave_a_vehicle():
     assert (failed.has_content(), failed.error.reason) == (False, FAILED)
 
 
-@pytest.mark.parametrize("architecture", ARCHITECTURES)
+@pytest.mark.parametrize("architecture", [each for each in ARCHITECTURES if each not in RETIRED])
 def test_every_architecture_can_be_federated(architecture):
     scales = (2, 4, 8, 16) if architecture in ON_DRIVES else (4,)
     plan = Plan(architecture, rounds=1, steps=1, scales=scales, batch=2, columns=16)

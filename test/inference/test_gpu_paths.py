@@ -5,16 +5,15 @@ import pytest
 from driving import dense_scan, last
 from support import scan
 
+from lidar_sr_ros import Upsampler
 from lidar_sr_ros.inference import runtime
-from lidar_sr_ros.inference.backend import constants, handed_on
+from lidar_sr_ros.inference.backend import constants
 from lidar_sr_ros.inference.cpu import CpuBackend
-from lidar_sr_ros.inference.fusion import Offer
+from lidar_sr_ros.inference.fusion import Fuser
 from lidar_sr_ros.inference.gpu import GpuBackend, build_apart, providers, sizes_of
 from lidar_sr_ros.inference.model import SHIPPED, Model
 from lidar_sr_ros.inference.predictor import dropout_factors
-from lidar_sr_ros.memory.evidence import CHANNELS
-from lidar_sr_ros.tensor_names import FUSED
-from lidar_sr_ros.workers import Workers
+from lidar_sr_ros.support.threads import Threads
 
 # Operators with a float kernel at opset 18 both in ONNX Runtime's docs/OperatorKernels.md, under
 # CUDAExecutionProvider, and in onnx-tensorrt's docs/operators.md. Check both before adding one.
@@ -53,25 +52,25 @@ ON_BOTH_PROVIDERS = {
 def feed_for(width=64, turn=0):
     ranges = np.roll(scan(width=width)["range"] / np.float32(1000), turn, 1)
     altitude = np.radians(np.linspace(16.6, -16.58, 64, dtype=np.float32)).reshape(16, 4)
-    return {"measured": ranges, "altitude": altitude}
+    return {"measured": ranges}, altitude
 
 
-def torch_backend(model, fusion):
+def torch_backend(model):
     pytest.importorskip("torch")
     from lidar_sr_ros.inference.pytorch import TorchBackend
 
-    return TorchBackend(model, fusion, "cpu")
+    return TorchBackend(model, "cpu")
 
 
-def bound_backend(model, fusion):
-    return GpuBackend(model, fusion, "cpu")
+def bound_backend(model):
+    return GpuBackend(model, "cpu")
 
 
 @pytest.mark.parametrize("name", ["fast", "paper"])
 @pytest.mark.parametrize("make", [torch_backend, bound_backend])
 def test_back_ends_agree_as_scans_widths_and_masks_change(name, make):
     model = Model.load(name)
-    ours, reference = make(model, None), CpuBackend(model, None, Workers(2))
+    ours, reference = make(model), CpuBackend(model, Threads(2))
     tolerance = 0.02 if "whole.half" in model.graphs and make is bound_backend else 2e-3
     cases = [(64, 0, False), (64, 9, True), (64, 20, True), (600, 0, False)]
     for width, turn, sampled in cases[: 2 if name == "paper" else 4]:
@@ -80,7 +79,7 @@ def test_back_ends_agree_as_scans_widths_and_masks_change(name, make):
             if sampled
             else None
         )
-        got, expected = (each.run(feed_for(width, turn), keep) for each in (ours, reference))
+        got, expected = (each.run(*feed_for(width, turn), keep) for each in (ours, reference))
         assert got.keys() == expected.keys()
         for key in expected:
             np.testing.assert_allclose(got[key], expected[key], rtol=tolerance, atol=tolerance)
@@ -88,30 +87,31 @@ def test_back_ends_agree_as_scans_widths_and_masks_change(name, make):
 
 @pytest.mark.parametrize("make", [torch_backend, bound_backend])
 def test_back_ends_agree_with_memory(make):
-    _, map_images = last([dense_scan(index) for index in range(4)])
-    models, feed = (
-        (Model.load("fast"), Model.load("memory")),
-        {"measured": map_images.sweep.range, "altitude": map_images.sweep.altitude},
+    _, recall = last([dense_scan(index) for index in range(4)])
+    model = Model.load("memory")
+    stages = Upsampler().upsample(recall.scan, recall)
+    images = {
+        "measured": recall.scan.range,
+        **Fuser().images(recall.scan, stages.alone, stages.slots),
+    }
+    got, expected = (
+        each.run(images, recall.scan.dense.altitude)
+        for each in (make(model), CpuBackend(model, Threads(2)))
     )
-    ours, reference = make(*models), CpuBackend(*models, Workers(2))
-    images, results = Offer.of(map_images, models[1].card.images).images, []
-    for offered in (images, {}, images):
-        got, expected = (each.run(feed, map_images=offered.copy) for each in (ours, reference))
-        for key in expected:
-            np.testing.assert_allclose(got[key], expected[key], rtol=2e-3, atol=2e-3)
-        results.append(got["range"])
-    assert np.abs(results[0] - results[1]).max() > 1
+    for key in expected:
+        np.testing.assert_allclose(got[key], expected[key], rtol=2e-3, atol=2e-3)
+    assert np.abs(got["range"] - stages.alone["range"]).max() > 1
 
 
 def test_tf32_is_off_wherever_it_could_round_a_range(tmp_path):
     options = [providers("cuda", tmp_path, half=half)[0][1]["use_tf32"] for half in (False, True)]
     assert options == ["0", "1"]
     torch = pytest.importorskip("torch")
-    backend, seen = torch_backend(Model.load("fast"), None), []
+    backend, seen = torch_backend(Model.load("fast")), []
     backend.network.stem.register_forward_hook(
         lambda *_: seen.append(torch.backends.cudnn.conv.fp32_precision)
     )
-    backend.run(feed_for())
+    backend.run(*feed_for())
     assert (seen, torch.backends.cudnn.conv.fp32_precision) == (["ieee"], "tf32")
 
 
@@ -125,14 +125,10 @@ def test_an_engine_is_built_once_in_another_process(tmp_path):
 
 
 def inputs_for(model):
-    feed, card = feed_for(), model.card
-    new, evidence = np.ones((1, 16, 3, 64)), np.ones((1, CHANNELS, 64, 64))
-    images = {"measured": feed["measured"][None], "evidence": evidence} | handed_on(
-        dict.fromkeys(FUSED, new)
-    )
-    return (
-        images | constants(model, feed["altitude"]) | {"keep": np.ones(card.dropout_shape(2, 64))}
-    )
+    images, altitude = feed_for()
+    images |= Fuser().blank_images(16, 4, 64)
+    keep = {"keep": np.ones(model.card.dropout_shape(2, 64))}
+    return {name: each[None] for name, each in images.items()} | constants(model, altitude) | keep
 
 
 @pytest.mark.parametrize("name", SHIPPED)

@@ -1,4 +1,5 @@
 import json
+import re
 import subprocess
 import sys
 
@@ -9,6 +10,7 @@ from support import generated, scan, xyz
 from lidar_sr_ros import Upsampler
 from lidar_sr_ros.errors import DeviceError, ModelError
 from lidar_sr_ros.inference import classical, devices, runtime
+from lidar_sr_ros.inference.masks import Prediction
 from lidar_sr_ros.inference.model import SHIPPED, Model, locate
 
 
@@ -31,7 +33,7 @@ def test_shipped_models_describe_themselves_and_name_no_path(name):
         (lambda data: data[:100_000] + bytes([data[100_000] ^ 1]) + data[100_001:], "damaged"),
         (lambda data: data.replace(b"lidar_sr.card", b"other_sr.card"), "not a lidar_sr_ros model"),
         (
-            lambda data: data.replace(b'"format_version": 3', b'"format_version": 9'),
+            lambda data: re.sub(rb'"format_version": \d', b'"format_version": 9', data),
             "format 9: upgrade",
         ),
     ],
@@ -48,7 +50,7 @@ def test_a_damaged_model_is_refused_in_one_line(tmp_path, damage, cause):
 def test_dropout_passes_differ_and_follow_the_seed(model):
     def spread(seed):
         upsampler = Upsampler(model=model, mask="mc-dropout", mc_passes=3, seed=seed)
-        return upsampler.predict(upsampler.project(scan(width=64))).spread
+        return upsampler.upsample(upsampler.project(scan(width=64))).prediction.spread
 
     assert spread(1).max() > 0.01
     np.testing.assert_array_equal(spread(1), spread(1))
@@ -88,6 +90,22 @@ def test_bilinear_is_exact_on_lines_and_bicubic_on_parabolas():
     np.testing.assert_allclose(
         classical.interpolate("bicubic", rows[:, 0] ** 2, 4)[1:-2], rows[1:-2, 1:] ** 2
     )
+
+
+@pytest.mark.parametrize("spoilt", [np.nan, np.inf])
+def test_a_device_that_returns_what_is_not_finite_is_an_error(clean, spoilt):
+    upsampler = Upsampler()
+    projected = upsampler.project(clean[0])
+    projected.dense.altitude[5, 2] = spoilt
+    with pytest.raises(DeviceError, match="not finite"), np.errstate(invalid="ignore"):
+        upsampler.upsample(projected)
+
+
+def test_nothing_lies_between_two_empty_beams_whatever_a_network_says():
+    measured = np.array([[10, 0], [0, 0], [0, 10], [10, 10]], np.float32)
+    outputs = {"range": np.full((4, 3, 2), 10, np.float32)}
+    kept = Prediction.of("none", outputs, measured, (0.5, 100)).masked().range.any(1)
+    assert kept.tolist() == [[True, False], [False, True], [True, True], [True, True]]
 
 
 no_gpu = pytest.mark.skipif(devices.has_nvidia_gpu(), reason="this machine has a GPU")

@@ -5,12 +5,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 from support import TABLES, moving_scan, planar_pose
 
-from lidar_sr_ros.cloud.geometry import Beams, Rays
 from lidar_sr_ros.cloud.motion import advance, twist_between
 from lidar_sr_ros.errors import PoseError
 from lidar_sr_ros.memory import slots, voxels
-from lidar_sr_ros.memory.reproject import Locator, locate
-from lidar_sr_ros.rig.track import Track
+from lidar_sr_ros.rig.trajectory import Trajectory
+from lidar_sr_ros.sensor.geometry import Beams, Rays
+from lidar_sr_ros.sensor.reproject import Locator, locate
 
 twists = st.tuples(*[st.floats(-30, 30)] * 3, *[st.floats(-1.5, 1.5)] * 3).map(np.array)
 
@@ -59,15 +59,15 @@ def test_sweep_motion_is_undone_in_the_map_and_applied_again_in_the_view():
         moving_scan(lambda t: (15 * (t - 0.05), 0, 0.3 * (t - 0.05)), n / 10, altitude, walls)
         for n in range(4)
     ]
-    localized = last(scans)[1]
-    x, y, z = localized.view.map.seen_from(np.eye(4))
+    recall = last(scans)[1]
+    x, y, z = recall.map.seen_from(np.eye(4))
     ahead = (z > -1) & (x > 0) & (y < 29)
     assert (
         np.ptp(scans[0]["x"][(scans[0]["z"] > -1) & (scans[0]["x"] > 15) & (scans[0]["y"] < 25)])
         > 1.4
     )
     assert np.percentile(np.abs(x[ahead] - 20), 95) < 0.06
-    located, true = localized.view.located, scans[-1]["range"] / 1000
+    located, true = recall.earlier.located, scans[-1]["range"] / 1000
     met = ahead & (located.row > 0)
     expected = true[np.rint(located.row[met]).astype(int), np.rint(located.column[met]).astype(int)]
     assert np.median(np.abs(located.range[met] - expected)) < 0.05
@@ -92,21 +92,21 @@ def test_each_voxel_goes_to_its_first_point(seed, size, most):
 
 
 def test_a_slot_says_where_its_point_is(drive):
-    view = last(drive[:5])[1].view
-    for side, sign in zip(slots.slots_of(view, (16, 4, 512), 4).points, (1, -1), strict=True):
+    earlier = last(drive[:5])[1].earlier
+    for side, sign in zip(slots.slots_of(earlier, (16, 4, 512), 4).points, (1, -1), strict=True):
         row, column = np.nonzero(side < slots.EMPTY)
         held = side[row, column]
         index = slots.index_of(held)
-        np.testing.assert_allclose(slots.range_of(held), view.located.range[index], atol=0.002)
-        np.testing.assert_allclose(slots.row_of(held), view.located.row[index], atol=0.04)
-        np.testing.assert_array_equal(slots.age_of(held), view.age[index])
+        np.testing.assert_allclose(slots.range_of(held), earlier.located.range[index], atol=0.002)
+        np.testing.assert_allclose(slots.row_of(held), earlier.located.row[index], atol=0.04)
+        np.testing.assert_array_equal(slots.age_of(held), earlier.scans_ago[index])
         assert (
             0
-            <= (sign * (row - view.located.row[index])).min()
-            < (sign * (row - view.located.row[index])).max()
+            <= (sign * (row - earlier.located.row[index])).min()
+            < (sign * (row - earlier.located.row[index])).max()
             <= 2.5
         )
-        assert np.abs(column - view.located.column[index]).max() <= 2.5
+        assert np.abs(column - earlier.located.column[index]).max() <= 2.5
 
 
 def on_circle(seconds):
@@ -115,7 +115,7 @@ def on_circle(seconds):
 
 @given(st.floats(0, 1.49))
 def test_odometry_is_interpolated_and_extrapolated(seconds):
-    odometry = Track()
+    odometry = Trajectory()
     for tick in (*range(21), 19, 20):
         odometry.add(tick * 50_000_000, on_circle(tick / 20))
     odometry.add(1_010_000_000, np.full((4, 4), np.nan))
@@ -123,7 +123,7 @@ def test_odometry_is_interpolated_and_extrapolated(seconds):
 
 
 def test_odometry_refuses_what_it_does_not_know_and_follows_a_clock_that_loops():
-    odometry = Track()
+    odometry = Trajectory()
     with pytest.raises(PoseError, match="no odometry"):
         odometry.at(0)
     for seconds in (5, 5.1, 7, 7.1):

@@ -23,7 +23,7 @@ from numpy.lib.recfunctions import repack_fields
 from rosbags.rosbag2 import Reader
 from support import as_set, changed, generated, returns, xyz
 
-from lidar_sr_ros import Upsampler
+from lidar_sr_ros import Status, Upsampler
 from lidar_sr_ros.errors import SettingError
 from lidar_sr_ros.experiments.drive import write_drive
 from lidar_sr_ros.memory import local_map
@@ -52,9 +52,9 @@ def gain(cloud, dense):
 
 @pytest.mark.parametrize("settings", [{}, WITH_ODOMETRY, WITH_ODOMETRY | {"late": 0.2}])
 def test_earlier_scans_fill_what_one_scan_misses(drive, settings):
-    cloud, localized = last(drive, **settings)
-    assert localized.scans == settings.get("memory", 13)
-    assert (localized.placement.problem, localized.placement.odometry_problem) == ("", "")
+    cloud, recall = last(drive, **settings)
+    assert recall.scans == settings.get("memory", 13)
+    assert (recall.placement.status, recall.placement.odometry_problem) == (Status.OK, "")
     assert gain(cloud, drive[-1]) > 0.2
     assert misses(cloud, drive[-1])[1] < 1.25 * misses(Upsampler()(drive[-1][::4]), drive[-1])[1]
     np.testing.assert_array_equal(xyz(cloud[::4]), xyz(drive[-1][::4]))
@@ -108,10 +108,12 @@ def test_asking_changes_nothing_and_a_reset_forgets_the_velocity_too(drive):
 
     def run():
         for index, dense in enumerate(drive[:4]):
-            frame = upsampler.project(dense[::4])
-            first, again = (upsampler.predict(frame, START + index * TICK) for _ in range(2))
+            scan = upsampler.project(dense[::4], START + index * TICK)
+            first, again = (
+                upsampler.upsample(scan, upsampler.recall(scan)).prediction for _ in range(2)
+            )
             np.testing.assert_array_equal(first.range, again.range)
-            upsampler.remember(again)
+            upsampler.remember(scan)
         return first.range
 
     once = run()
@@ -122,8 +124,8 @@ def test_asking_changes_nothing_and_a_reset_forgets_the_velocity_too(drive):
 
 def test_standing_still_changes_nothing():
     scans = [dense_scan(0, still)] * 4
-    cloud, localized = last(scans)
-    assert localized.scans > 0
+    cloud, recall = last(scans)
+    assert recall.scans > 0
     np.testing.assert_array_equal(xyz(cloud), xyz(Upsampler()(scans[0][::4])))
 
 
@@ -144,11 +146,11 @@ def test_the_map_is_bounded_in_travel_and_in_points(drive, monkeypatch):
     monkeypatch.setattr(local_map, "FARTHEST_TRAVEL", 2.0)
     assert last(drive[:8])[1].scans == 4
     monkeypatch.setattr(local_map, "POINTS_A_RAY", 1)
-    assert len(last(drive[:8])[1].view.map) == drive[0][::4].size
+    assert len(last(drive[:8])[1].map) == drive[0][::4].size
 
 
 def test_the_map_holds_only_measured_points(drive):
-    held = last(drive[:6])[1].view.map.points.values[:3].T
+    held = last(drive[:6])[1].map.points.values[:3].T
     assert {row.tobytes() for row in held + np.float32(0)} <= set().union(
         *(as_set(each[::4]) for each in drive[:5])
     )
@@ -261,8 +263,8 @@ def test_a_bag_gives_what_the_library_gives(cli, tmp_path, drive):
             writer.write(Message(clouds, index * TICK + 5, write_cloud(cloud)))
     words = "--memory", 10, "--odometry-mount", *WITH_ODOMETRY["odometry_mount"], "--odometry-topic"
     assert cli("upsample", tmp_path / "in", tmp_path / "out", *words, "/odom")[0] == 0
-    expected, localized = last(drive[:8], late=0.2, **WITH_ODOMETRY)
-    assert localized.scans == 7
+    expected, recall = last(drive[:8], late=0.2, **WITH_ODOMETRY)
+    assert recall.scans == 7
     np.testing.assert_allclose(xyz(clouds_in(tmp_path / "out")[-1]), xyz(expected), atol=1e-3)
     wrong = *words[:2], "--odometry-mount", *[0] * 6, "--odometry-topic", "/odom"
     assert "odometry disagrees" in cli("upsample", tmp_path / "in", tmp_path / "wrong", *wrong)[1]

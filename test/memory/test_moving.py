@@ -5,8 +5,8 @@ import pytest
 from driving import BOXES, DETECTOR, dense_scan, driven, last, still
 from support import returns
 
-from lidar_sr_ros.memory.carry import carried
-from lidar_sr_ros.memory.view import VISIBLE
+from lidar_sr_ros.memory.earlier import Doubt
+from lidar_sr_ros.output.carry import carry
 
 AROUND = [*BOXES[-2:], ((-30, 14, -2), (40, 15, 9)), ((-30, -15, -2), (40, -14, 9))]
 
@@ -24,9 +24,9 @@ def in_world(flat, index, speed=3):
     return returns(flat) + np.array([speed * (index + 0.5) / 10, 0, 0])
 
 
-def mapped(localized):
+def mapped(recall):
     """The map that a scan was given, in the frame of the first."""
-    return localized.view.map.seen_from(np.eye(4)).T
+    return recall.map.seen_from(np.eye(4)).T
 
 
 @pytest.mark.parametrize("speed", [-8, 3, 12])
@@ -93,13 +93,13 @@ def test_a_person_who_comes_nearer_leaves_nothing_behind(pose_at, speed, pace):
         return (x, -0.3, -2), (x + 0.3, 0.3, 0)
 
     scans = [dense_scan(index, pose_at, [*AROUND, person(index)]) for index in range(10)]
-    _, flat, localized = last(scans, **DETECTOR)
+    _, flat, recall = last(scans, **DETECTOR)
     behind = (9.5 + speed, -1, -1.3), (20, 1, 1)  # above the shins, which border on the ground
     assert count(in_world(flat, 9, speed), *behind) == count(
         in_world(last(scans, memory=0)[0], 9, speed), *behind
     )
     if pace > 2:  # it stands where earlier scans saw free space, so it does not even enter the map
-        assert count(mapped(localized), (0, -1, -1.5), (20, 1, 1)) == 0
+        assert count(mapped(recall), (0, -1, -1.5), (20, 1, 1)) == 0
 
 
 def test_the_vehicles_own_roof_leaves_no_trail():
@@ -116,13 +116,24 @@ def test_the_vehicles_own_roof_leaves_no_trail():
 
 
 def test_an_earlier_point_that_the_dense_cloud_sees_through_is_left_out(drive):
-    _, localized = last(drive[:5])
-    view, sweep = localized.view, localized.sweep
-    visible = view.state == VISIBLE
+    _, recall = last(drive[:5])
+    visible = recall.earlier.doubt == Doubt.NONE
     counts = []
     for distance in (0, 99):
         ranges = np.full((16, 3, 512), distance, np.float32)
-        earlier, _ = carried(view, sweep, ranges, np.zeros((3, *ranges.shape), np.float32), visible)
-        counts.append(np.count_nonzero(earlier.row % 4 == 2))
+        carried, _ = carry(recall.scan, recall.earlier, visible, ranges)
+        counts.append(np.count_nonzero(carried.pixels(64)[0] % 4 == 2))
     assert counts[0] > 100
     assert counts[1] == 0
+
+
+def test_motion_spreads_along_an_upright_surface():
+    """Earlier beams passed over a wall, so only the top of what rises before it shows as new."""
+    wall, newcomer = ((12, -3, -2), (13, 3, -0.2)), ((11.9, -1, -2), (12.5, 1, 1.5))
+    things = [[wall]] * 4 + [[wall, newcomer]] * 2
+    scans = [dense_scan(n, still, AROUND + each) for n, each in enumerate(things)]
+    points = mapped(last(scans)[1])
+    measured = returns(scans[-1][::4])
+    front = (11.8, -0.8, -0.2), (11.95, 0.8, 2)
+    assert count(measured, *front) > 30
+    assert count(points, *front) == 0

@@ -18,7 +18,7 @@ from driving import (
 )
 from support import as_set, planar_pose, xyz
 
-from lidar_sr_ros import Upsampler
+from lidar_sr_ros import Status, Upsampler
 
 WALLS = [((-200, 3, -2), (300, 4, 2)), ((-200, -4, -2), (300, -3, 2))]
 ROOF = ((-200, -4, 2), (300, 4, 3))
@@ -40,7 +40,7 @@ def alone(dense):
 def test_registration_follows_from_the_first_scan(pose_at):
     *_, (_, before), (_, after) = driven(dense_scan(index, pose_at) for index in range(6))
     true = np.linalg.inv(planar_pose(*pose_at(0.45))) @ planar_pose(*pose_at(0.55))
-    found = np.linalg.inv(before.placement.pose.matrix) @ after.placement.pose.matrix
+    found = np.linalg.inv(before.pose.matrix) @ after.pose.matrix
     assert after.scans == 5
     np.testing.assert_allclose(found[:3, 3], true[:3, 3], atol=0.03)
     np.testing.assert_allclose(found[:3, :3], true[:3, :3], atol=0.002)
@@ -49,10 +49,10 @@ def test_registration_follows_from_the_first_scan(pose_at):
 @pytest.mark.parametrize(
     ("step", "elsewhere", "cause"),
     [
-        (7, False, "gap"),
-        (-3, False, "jumped back"),
-        (0, False, "stood still"),
-        (1, True, "registration"),
+        (7, False, Status.GAP),
+        (-3, False, Status.TIME_JUMPED_BACK),
+        (0, False, Status.TIME_STOOD_STILL),
+        (1, True, Status.MISFIT),
     ],
 )
 def test_a_break_falls_back_to_one_scan_and_the_memory_fills_again(drive, step, elsewhere, cause):
@@ -63,10 +63,10 @@ def test_a_break_falls_back_to_one_scan_and_the_memory_fills_again(drive, step, 
     room = dense_scan(0, boxes=[((4, -9, -2), (5, 9, 9)), ((-9, 5, -2), (9, 6, 9))])
     first, second = (room, room) if elsewhere else drive[5:7]
     (cloud,) = upsampler.process(first[::4], START + (4 + step) * TICK).values()
-    assert cause in upsampler.memory.last.placement.problem
+    assert upsampler.memory.last.placement.status is cause
     np.testing.assert_allclose(xyz(cloud.points), xyz(alone(first)), atol=1e-3)
     upsampler.process(second[::4], START + (5 + step) * TICK)
-    assert (upsampler.memory.last.scans, upsampler.memory.last.placement.problem) == (1, "")
+    assert (upsampler.memory.last.scans, upsampler.memory.last.placement.status) == (1, Status.OK)
 
 
 def test_unrelated_scans_with_regular_stamps_stand_alone():
@@ -100,8 +100,8 @@ def test_unrelated_scans_with_regular_stamps_stand_alone():
     ids=["stale", "frozen", "half turn", "rolled"],
 )
 def test_wrong_odometry_is_named_and_changes_no_point(drive, change, cause):
-    cloud, localized = last(drive[:8], **WITH_ODOMETRY | change)
-    assert cause in localized.placement.odometry_problem
+    cloud, recall = last(drive[:8], **WITH_ODOMETRY | change)
+    assert cause in recall.placement.odometry_problem
     np.testing.assert_array_equal(xyz(cloud), xyz(last(drive[:8], memory=10)[0]))
 
 
@@ -111,8 +111,8 @@ def test_a_place_without_features_gives_one_scans_cloud(boxes, frozen):
     low = ((14, -0.5, -2), (14.5, 0.5, -1.6))  # too small to hold the pose, and not to be smeared
     scans = [dense_scan(index, straight(8), [*boxes, low]) for index in range(6)]
     odometry = WITH_ODOMETRY | {"poses": lambda t: vehicle_pose(t, straight(0))} if frozen else {}
-    cloud, flat, localized = last(scans, **DETECTOR, **odometry)
-    assert "too few features" in localized.placement.problem
+    cloud, flat, recall = last(scans, **DETECTOR, **odometry)
+    assert recall.placement.status is Status.FEATURELESS
     assert as_set(flat) == as_set(cloud) == as_set(last(scans, memory=0)[0])
 
 
@@ -123,9 +123,14 @@ def test_odometry_that_has_proved_right_carries_the_map_through_a_corridor():
         scans, poses=lambda t: vehicle_pose(t, straight(8)), **WITH_ODOMETRY
     )
     assert after.scans > 5
-    assert (after.placement.pose.matrix - before.placement.pose.matrix)[0, 3] == pytest.approx(
-        0.8, abs=0.05
-    )
+    assert (after.pose.matrix - before.pose.matrix)[0, 3] == pytest.approx(0.8, abs=0.05)
+
+
+def test_odometry_that_has_proved_right_must_still_fit_the_scans(drive):
+    room = dense_scan(0, boxes=[((4, -9, -2), (5, 9, 9)), ((-9, 5, -2), (9, 6, 9))])
+    *_, (_, before), (_, after) = driven([*drive[:6], room], **WITH_ODOMETRY)
+    assert before.placement.record.trusted
+    assert (after.placement.status.is_break, after.scans) == (True, 0)
 
 
 @pytest.mark.parametrize("speed", [8, 9.5, 0])

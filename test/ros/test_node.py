@@ -26,6 +26,7 @@ from lidar_sr_ros import Upsampler
 from lidar_sr_ros.cloud import codec
 from lidar_sr_ros.cloud.codec import stamp_ns
 from lidar_sr_ros.experiments.probe import COMMAND, Probe, scan_message, unprepared
+from lidar_sr_ros.recordings import range_images
 from lidar_sr_ros.ros import dds
 
 SMALL, TICK = scan(width=128), 10**8
@@ -206,17 +207,59 @@ def test_falling_behind_drops_old_scans_but_no_measured_points():
         assert "these settings hold" in probe.log()
 
 
+def test_dropped_scans_still_enter_the_map(tmp_path):
+    prelude = f"""
+import pathlib, time
+from lidar_sr_ros import Upsampler
+upsample, folder = Upsampler.upsample, pathlib.Path({str(tmp_path)!r})
+def gated(self, *others, **named):
+    while (folder / "wait").exists():
+        (folder / "waiting").touch()
+        time.sleep(0.05)
+    return upsample(self, *others, **named)
+Upsampler.upsample = gated
+"""
+    parameters = {"extra_outputs": ["topic=/measured measured_only=true"]}
+    with Probe(parameters, reliable=True, command=with_prelude(prelude)) as probe:
+        dense, _ = probe.listen(), probe.listen("/measured")
+        probe.connect()
+        (tmp_path / "wait").touch()
+        for index in range(4):
+            exchange(probe, dense_scan(index)[::4], START + index * TICK, "/measured")
+            probe.until((tmp_path / "waiting").exists)
+        probe.spin(0.3)
+        (tmp_path / "wait").unlink()
+        probe.until(lambda: dense and stamp_ns(dense[-1][1].header) == START + 3 * TICK)
+        _, figures = diagnosis(probe, "")
+    assert (len(dense), figures["dropped"], figures["memory_scans"]) == (2, "2", "3")
+
+
+def test_on_a_real_drive_it_gives_the_librarys_annotated_clouds_and_follows_max_age(real_data):
+    files = sorted((real_data / "sequences/kitti_town").glob("*.npz"))[:16]
+    library = Upsampler(layout="annotated")
+    with Probe({"layout": "annotated"}, reliable=True) as probe:
+        probe.listen()
+        probe.connect()
+        for tick, file in enumerate(files, 1):
+            if tick == len(files):
+                assert set_parameter(probe, "max_age", 0.35).successful
+                library.adjust(max_age=0.35)
+            points = codec.as_records(range_images.read_points(file)[::4])
+            cloud = codec.decode(exchange(probe, points, tick * TICK))
+            assert cloud.tobytes() == library.process(points, tick * TICK).cloud.points.tobytes()
+    assert cloud["age"].max() == pytest.approx(0.3)
+
+
 def test_measured_points_go_out_while_it_warms_up_and_when_inference_fails(tmp_path):
     """The runtime is real; files hold it back, and later make it fail."""
     prelude = f"""
 import pathlib, time
 from lidar_sr_ros.inference.cpu import CpuBackend
 run, folder = CpuBackend.run, pathlib.Path({str(tmp_path)!r})
-def gated(self, feed, *others, **named):
+def gated(self, images, altitude, *others, **named):
     while not (folder / "go").exists():
         time.sleep(0.05)
-    spoilt = {{"altitude": feed["altitude"][:3]}} if (folder / "fail").exists() else {{}}
-    return run(self, feed | spoilt, *others, **named)
+    return run(self, images, altitude[:3] if (folder / "fail").exists() else altitude, *others, **named)
 CpuBackend.run = gated
 """
     with Probe(reliable=True, command=with_prelude(prelude)) as probe:
@@ -358,6 +401,16 @@ def test_a_namespace_moves_every_topic_and_a_robots_shared_file_is_taken(tmp_pat
         probe.until(lambda: probe.node.count_publishers("/front/lidar_sr/points"))
         probe.until(lambda: probe.node.count_subscribers("/front/ouster/points"))
         assert not probe.node.count_publishers("/lidar_sr/points")
+
+
+def test_ros_reads_a_parameter_file_itself_and_so_merges_its_sections(tmp_path):
+    (tmp_path / "p.yaml").write_text(
+        "/**: {ros__parameters: {beams: 128}}\n/**: {ros__parameters: {model: bilinear}}"
+    )
+    words = "--ros-args", "--params-file", str(tmp_path / "p.yaml"), "--"
+    with Probe(command=(*COMMAND, *words)) as probe:
+        probe.until(lambda: "ready:" in probe.log())
+        assert "ready: 128 beams, model bilinear" in probe.log()
 
 
 @pytest.mark.parametrize("text", [None, "/**:\n\tros__parameters: {}"], ids=["missing", "tab"])

@@ -1,16 +1,19 @@
 import numpy as np
 import pytest
+from driving import dense_scan
 from support import generated, scan
 
 torch = pytest.importorskip("torch")
 onnx = pytest.importorskip("onnx")
 from lidar_sr_ros import Upsampler
 from lidar_sr_ros.errors import ModelError, RecordingError, SettingError
+from lidar_sr_ros.experiments.drive import write_drive
 from lidar_sr_ros.inference.cpu import CpuBackend
 from lidar_sr_ros.inference.gpu import GpuBackend
 from lidar_sr_ros.inference.model import SHIPPED, Model
 from lidar_sr_ros.inference.predictor import dropout_factors
 from lidar_sr_ros.inference.weights import restore
+from lidar_sr_ros.support.threads import Threads
 from lidar_sr_ros.training import loop
 from lidar_sr_ros.training.batches import Batches
 from lidar_sr_ros.training.checkpoint import Checkpoint
@@ -18,7 +21,6 @@ from lidar_sr_ros.training.export import TOLERANCE, disagreement
 from lidar_sr_ros.training.recipe import Recipe
 from lidar_sr_ros.training.recorded import load
 from lidar_sr_ros.training.run import run
-from lidar_sr_ros.workers import Workers
 
 
 @pytest.fixture
@@ -37,6 +39,24 @@ def test_training_lowers_the_loss(tmp_path, data):
         return network.training_loss(batch)[0]
 
     assert loss(40) < 0.5 * loss(1)
+
+
+def test_a_memory_network_learns_from_a_drive(tmp_path):
+    write_drive(tmp_path / "bag", map(dense_scan, range(6)))
+    data = {"data": (str(tmp_path / "bag"),), "scans": 0, "scales": (4,)}
+    recipe = Recipe("fusion", steps=1, **data)
+    batch = Batches(recipe, [], load(recipe).scans)(999, 16, 64)
+
+    def loss(steps):
+        network = run(Recipe("fusion", steps=steps, **data), tmp_path / f"{steps}.ckpt").network()
+        return network.training_loss(batch)[0]
+
+    assert loss(60) < 0.7 * loss(1)
+
+
+def test_a_retired_architecture_begins_no_new_run(tmp_path):
+    with pytest.raises(SettingError, match="--architecture fusion"):
+        run(Recipe("memory", steps=1), tmp_path / "old.ckpt")
 
 
 @pytest.mark.parametrize("architecture", ["fast", "paper"])
@@ -109,11 +129,11 @@ def test_export_keeps_papers_weights_whole(cli, tmp_path, data):
             assert found == {onnx.TensorProto.DataType.Value(kind)}
         assert {kinds[each.name] for each in graph.output} == {onnx.TensorProto.FLOAT}
     ranges = scan(width=64)["range"] / np.float32(1000)
-    feed = {"measured": ranges, "altitude": np.linspace(0.3, -0.3, 64, dtype="f4").reshape(16, 4)}
+    feed = {"measured": ranges}, np.linspace(0.3, -0.3, 64, dtype="f4").reshape(16, 4)
     keep = dropout_factors(0, model.card.dropout_shape(2, 64), model.card.dropout)
-    half, full = GpuBackend(model, None, "cpu"), CpuBackend(model, None, Workers())
+    half, full = GpuBackend(model, "cpu"), CpuBackend(model, Threads())
     for each in (None, keep):
-        got, expected = (backend.run(feed, each)["range"] for backend in (half, full))
+        got, expected = (backend.run(*feed, each)["range"] for backend in (half, full))
         np.testing.assert_allclose(got, expected, rtol=0.02, atol=0.02)
         assert (got != expected).any()
 

@@ -1,0 +1,1 @@
+"""Measured, generated and earlier points into a consumer's layout."""

@@ -1,0 +1,63 @@
+"""The earlier points that a detector gets beside the current scan."""
+
+import numpy as np
+
+from lidar_sr_ros.memory import voxels
+from lidar_sr_ros.memory.earlier import Doubt, EarlierPoints
+from lidar_sr_ros.memory.free_space import beyond
+from lidar_sr_ros.sensor.reproject import Located, nearest
+from lidar_sr_ros.sensor.scan import Scan
+from lidar_sr_ros.support.jit import compiled
+
+
+@compiled
+def _seen_through(located: Located, image: np.ndarray) -> np.ndarray:
+    """Return whether the dense image's rows above and below each point both reach past it."""
+    through = np.zeros(len(located.row), np.bool_)
+    last = len(image) - 1
+    for i in range(len(through)):
+        if located.row[i] > -1:
+            row = int(max(located.row[i], 0))
+            column = nearest(located.column[i])
+            above = image[row, column]
+            below = image[min(row + 1, last), column]
+            # A pixel without a point leaves the decision to the other.
+            through[i] = beyond(located.range[i]) < min(above or below, below or above)
+    return through
+
+
+def _newest_in_each_voxel(
+    earlier: EarlierPoints, wanted: np.ndarray, taken: np.ndarray, size: float
+) -> np.ndarray:
+    """Let the wanted points occupy voxels, nearest in time first, and return the indices that got one."""
+    xyz = earlier.located.xyz
+    if (earlier.scans_ago[1:] >= earlier.scans_ago[:-1]).all():
+        return np.flatnonzero(voxels.claim(taken, xyz, size, wanted, len(wanted)))
+    order = np.argsort(earlier.scans_ago, kind="stable")
+    first: np.ndarray = order[
+        voxels.claim(taken, xyz.take(order, 1), size, wanted[order], len(order))
+    ]
+    return first
+
+
+def carry(
+    scan: Scan, earlier: EarlierPoints, allowed: np.ndarray, generated: np.ndarray
+) -> tuple[EarlierPoints, np.ndarray]:
+    """Choose which of the `allowed` earlier points go out, and which generated ones fill their gaps.
+
+    `generated` holds the ranges (H, G, W). In all there are at most twice as many points as in the
+    organized cloud, and the oldest give way.
+    """
+    image = np.concatenate([scan.range[:, None], generated], 1).reshape(-1, generated.shape[2])
+    wanted = allowed & (earlier.doubt <= Doubt.HIDDEN) & ~_seen_through(earlier.located, image)
+
+    size = voxels.size_for(scan.size)
+    taken = voxels.table(scan.range.size + len(wanted))
+    measured = scan.range.ravel() > 0
+    voxels.claim(taken, scan.xyz.reshape(3, -1), size, measured, len(measured))
+    index = _newest_in_each_voxel(earlier, wanted, taken, size)
+
+    xyz = np.array(scan.dense.points(generated)).reshape(3, -1)
+    gaps = (generated > 0) & ~voxels.occupied(taken, xyz, size).reshape(generated.shape)
+    room = 2 * np.count_nonzero(image) - np.count_nonzero(measured) - np.count_nonzero(gaps)
+    return earlier.take(index[:room]), gaps

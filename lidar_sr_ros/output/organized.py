@@ -1,0 +1,185 @@
+"""The organized cloud: measured and generated points, in the input's own fields."""
+
+from collections.abc import Iterable
+from functools import lru_cache
+
+import numpy as np
+
+from lidar_sr_ros.cloud import fields
+from lidar_sr_ros.cloud.codec import fields_of, point_type
+from lidar_sr_ros.inference.masks import MOST_CONFIDENT, Generated
+from lidar_sr_ros.sensor.dense_grid import DenseGrid
+from lidar_sr_ros.sensor.intensity import continues_below
+from lidar_sr_ros.sensor.range_image import RangeImage
+
+_LEAST_CONFIDENT = 0.001  # for a generated point; 0 marks an empty cell
+_BLOCK_BYTES = 2**19  # of output records that are written together, which fit a processor's cache
+
+
+@lru_cache(16)
+def output_type(kind: np.dtype) -> np.dtype:
+    """Return the output's record type: the input's fields at their offsets, then `confidence`."""
+    layout = fields_of(kind)
+    if "confidence" in layout:
+        layout = {
+            ("sensor_confidence" if n == "confidence" else n): entry for n, entry in layout.items()
+        }
+    for name in fields.present(kind, fields.RING):
+        if kind[name] == np.int8:  # too small for row 128
+            layout[name] = (np.dtype("u1"), layout[name][1])
+    offset = -(-max(at + each.itemsize for each, at in layout.values()) // 4) * 4
+    return point_type(
+        layout | {"confidence": (np.dtype("<f4"), offset)}, max(kind.itemsize, offset + 4)
+    )
+
+
+def _widen(points: np.ndarray, extra: int = 0) -> np.ndarray:
+    """Copy flat records into the output type, and append `extra` blank ones."""
+    out = np.zeros(len(points) + extra, output_type(points.dtype))
+    raw = out.view(np.uint8).reshape(-1, out.itemsize)
+    raw[: len(points), : points.itemsize] = points.view(np.uint8).reshape(-1, points.itemsize)
+    return out
+
+
+def _sources(image: RangeImage) -> tuple[np.ndarray, np.ndarray]:
+    """Return a table of records to copy from, and the index of each column's blank record in it.
+
+    A blank record has no point, but has its column's time.
+    """
+    width = image.range.shape[1]
+    count = len(image.points)
+    table = _widen(image.points, width)
+    seen = np.flatnonzero(image.returned.any(0))
+    if len(seen):
+        donors = image.grid.cells[image.returned.argmax(0), np.arange(width)]
+        nearest = seen[np.searchsorted(seen, np.arange(width)).clip(max=len(seen) - 1)]
+        for name in fields.present(image.points.dtype, fields.TIME):
+            table[name][count:] = image.points[name][donors[nearest]]
+    for axis in "xyz":
+        table[axis][count:] = np.nan
+    table["confidence"][:count] = 1
+    return table, np.arange(count, count + width)
+
+
+def _donors(
+    image: RangeImage, ranges: np.ndarray, new: np.ndarray, blank: np.ndarray
+) -> np.ndarray:
+    """Choose the record that each new pixel copies.
+
+    That is the cell above or below whose range is nearer to its own, or `blank` where it has no
+    point.
+
+    Arithmetic on the masks is several times faster than `np.where`.
+    """
+    cells = (image.grid.cells - blank).astype(np.int32)
+    to_lower = np.append(cells[1:], cells[-1:], 0) - cells
+    chosen = cells[:, None] + to_lower[:, None] * continues_below(image.range, ranges)
+    donors: np.ndarray = chosen * new + blank.astype(np.int32)
+    return donors
+
+
+def inside(box: tuple[float, ...], xyz: Iterable[np.ndarray]) -> np.ndarray:
+    """Return which points lie in a box of x_min, x_max, y_min, y_max, z_min and z_max."""
+    bounds = zip(xyz, box[::2], box[1::2], strict=True)
+    within: np.ndarray = np.logical_and.reduce(
+        [(low <= axis) & (axis <= high) for axis, low, high in bounds]
+    )
+    return within
+
+
+def _cloud_xyz(image: RangeImage, dense: DenseGrid, ranges: np.ndarray) -> Iterable[np.ndarray]:
+    """Return the x, y and z of generated ranges in the cloud's frame."""
+    xyz = dense.points(ranges)
+    return image.in_cloud_frame(np.array(xyz), ranges) if image.viewpoint else xyz
+
+
+def allowed(
+    image: RangeImage, dense: DenseGrid, ranges: np.ndarray, box: tuple[float, ...]
+) -> np.ndarray:
+    """Return the generated ranges, with 0 for those beside a lost packet or inside `box`."""
+    if (lost := image.lost()).any():
+        ranges = ranges * ~(lost | np.append(lost[1:], lost[-1:], 0))[:, None]
+    return ranges * ~inside(box, _cloud_xyz(image, dense, ranges)) if box else ranges
+
+
+def _own_fields(
+    image: RangeImage, dense: DenseGrid, generated: Generated, kind: np.dtype
+) -> dict[str, np.ndarray]:
+    """Compute the fields that generated points do not copy from a neighbour, each (H, G, W)."""
+    ranges = generated.range
+    new = generated.range > 0
+    with np.errstate(invalid="ignore"):
+        own = dict(zip("xyz", _cloud_xyz(image, dense, ranges / new), strict=True))  # 0 / 0 is NaN
+    own["confidence"] = generated.confidence.clip(_LEAST_CONFIDENT, MOST_CONFIDENT) * new
+    for name in fields.present(kind, fields.RANGE):
+        own[name] = ranges if kind[name].kind == "f" else ranges * 1000 + 0.5
+    if generated.intensity is not None:
+        for name, values in zip(fields.intensity_names(kind), generated.intensity, strict=True):
+            if name:
+                own[name] = (values if kind[name].kind == "f" else values + np.float32(0.5)) * new
+    for name in fields.present(kind, ("elevation",)):
+        own[name] = dense.altitude[:, 1:, None] * (-1 if image.grid.inverted else 1)
+    return own
+
+
+def interleave(image: RangeImage, dense: DenseGrid, generated: Generated) -> np.ndarray:
+    """Interleave measured and generated points into the organized (H * S, W) cloud."""
+    beams, width = image.range.shape
+    scale = dense.scale
+    first = dense.first_row
+    table, blank = _sources(image)
+    own = _own_fields(image, dense, generated, table.dtype)
+    raw = f"V{table.itemsize}"
+    source = np.empty((beams, scale, width), np.intp)
+    source[:, 0] = np.where(image.returned, image.grid.cells, blank)
+    source[:, 1:] = _donors(image, generated.range, generated.range > 0, blank)
+    out = np.empty((first + beams * scale, width), table.dtype)
+    out[:first].view(raw)[...] = table.view(raw)[blank]
+    gaps = out[first:].reshape(source.shape)
+    rings = fields.present(out.dtype, fields.RING)
+    numbers = np.arange(len(out))[:, None]
+    numbers = (beams * scale - 1 - numbers if image.grid.inverted else numbers).astype(np.uint8)
+    for name in rings:
+        out[name][:first] = numbers[:first]
+    # A few gaps at a time, so that the records stay in cache while their fields are written.
+    step = max(_BLOCK_BYTES // gaps[0].nbytes, 1)
+    for block in (np.s_[start : start + step] for start in range(0, beams, step)):
+        table.view(raw).take(source[block], out=gaps[block].view(raw), mode="clip")
+        for name, values in own.items():
+            gaps[name][block, 1:] = values[block]
+        for name in rings:
+            gaps[name][block] = numbers[first:].reshape(beams, scale, 1)[block]
+    out = out[: beams * scale]
+    return out.view(raw)[::-1].copy().view(out.dtype) if image.grid.inverted else out
+
+
+def as_measured(points: np.ndarray, index: np.ndarray) -> np.ndarray:
+    """Copy the flat records with these indices into the output type, marked as measured."""
+    raw = points.view(f"V{points.itemsize}")  # a copy of records would lose their padding
+    out = _widen(raw[index].view(points.dtype))
+    out["confidence"] = 1
+    return out
+
+
+def extra_points(image: RangeImage, dense: DenseGrid) -> tuple[np.ndarray, np.ndarray]:
+    """Return the measured points that have no cell in the image, and their output rows."""
+    index, row = image.grid.extra
+    return as_measured(image.points, index), dense.output_rows(row * dense.scale)
+
+
+def with_extra(organized: np.ndarray, points: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    """Add points that have no cell to an organized cloud, in as many new columns as their rows need."""
+    if not len(points):
+        return organized
+    height, width = organized.shape
+    order = np.argsort(rows, kind="stable")
+    rows = rows[order]
+    raw = f"V{organized.itemsize}"
+    columns = width + np.arange(len(rows)) - np.searchsorted(rows, rows)
+    out = np.zeros((height, columns.max() + 1), organized.dtype)
+    out["x"] = out["y"] = out["z"] = np.nan
+    out.view(raw)[:, :width] = organized.view(raw)
+    out.view(raw)[rows, columns] = points.view(raw)[order]
+    for name in fields.present(out.dtype, fields.RING):
+        out[name] = organized[name][:, :1]
+    return out

@@ -1,0 +1,99 @@
+"""From a scan and its prediction to one output's cloud."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from lidar_sr_ros.cloud import fields
+from lidar_sr_ros.cloud.layouts import Layout
+from lidar_sr_ros.inference.masks import Generated, Prediction
+from lidar_sr_ros.memory.earlier import EarlierPoints
+from lidar_sr_ros.output import organized
+from lidar_sr_ros.output.carry import carry
+from lidar_sr_ros.output.consumers import lay_out
+from lidar_sr_ros.output.flat import Appended, Flat
+from lidar_sr_ros.results import Cloud
+from lidar_sr_ros.sensor.scan import Scan
+from lidar_sr_ros.settings import Output, Settings
+
+
+def render(
+    scan: Scan,
+    prediction: Prediction | None,
+    earlier: EarlierPoints | None,
+    output: Output,
+    settings: Settings,
+) -> Cloud:
+    """Return one output's cloud. Without a prediction, the generated rows stay empty."""
+    if output.measured_only:
+        return assemble(replace(scan, dense=scan.dense.measured), None, None, output.form)
+    if not prediction:
+        return assemble(scan, None, None, output.form)
+    return assemble(scan, *added_points(scan, prediction, earlier, output, settings), output.form)
+
+
+def added_points(
+    scan: Scan,
+    prediction: Prediction,
+    earlier: EarlierPoints | None,
+    output: Output,
+    settings: Settings,
+) -> tuple[Generated, EarlierPoints | None]:
+    """Return the generated and the earlier points that an output adds, in the sensor's frame."""
+    box = settings.vehicle_box
+    generated = prediction.masked(output.threshold, output.mc_threshold)
+    ranges = organized.allowed(scan.image, scan.dense, generated.range, box)
+    if not (earlier and output.form.carries_earlier):
+        return replace(generated, range=ranges), None
+    allowed = np.ones(len(earlier), bool)
+    if box:
+        allowed = ~organized.inside(box, scan.viewpoint.to_cloud(earlier.located.xyz, np.zeros(1)))
+    carried, gaps = carry(scan, earlier, allowed, ranges)
+    return replace(generated, range=ranges * gaps), carried
+
+
+def assemble(
+    scan: Scan, generated: Generated | None, earlier: EarlierPoints | None, layout: Layout
+) -> Cloud:
+    """Put the measured, generated and earlier points together in a layout."""
+    beams, scale, width = scan.shape
+    generated = generated or Generated(*np.zeros((2, beams, scale - 1, width), np.float32))
+    points = organized.interleave(scan.image, scan.dense, generated)
+    extra = organized.extra_points(scan.image, scan.dense)
+    if layout.organized:
+        return Cloud(organized.with_extra(points, *extra))
+    appended = _appended(scan, earlier, points.dtype) if earlier else None
+    return lay_out(layout, Flat(points, extra, appended), scan.stamp_ns, scan.mount)
+
+
+def _appended(scan: Scan, earlier: EarlierPoints, kind: np.dtype) -> Appended:
+    """Move earlier points into the cloud's frame, and give each a generated row.
+
+    No ring then passes one off as measured in this scan.
+    """
+    row, column = earlier.pixels(scan.dense.altitude.size)
+    xyz = earlier.located.xyz
+    velocity = earlier.velocity
+    if viewpoint := scan.image.viewpoint:
+        xyz = viewpoint.to_cloud(xyz, scan.image.column_delays[column])
+        velocity = viewpoint.turned_to_cloud(velocity)
+    own = dict(zip("xyz", xyz, strict=True))
+    own |= zip(fields.intensity_names(kind), earlier.intensity, strict=True)
+    own["confidence"] = earlier.confidence
+    annotations = {"source": earlier.source, "age": earlier.age}
+    annotations |= {"vx": velocity[0], "vy": velocity[1]}
+    row = scan.dense.output_rows(row + (row % scan.scale == 0))
+    return Appended(own, annotations, row, column)
+
+
+def passed_through(
+    points: np.ndarray, output: Output, mount: tuple[float, ...], stamp_ns: int
+) -> Cloud:
+    """Return the points of a cloud that fits no lidar as one row, with nothing generated."""
+    index = np.flatnonzero(fields.coordinates(points.reshape(-1))[1])
+    measured = organized.as_measured(points.reshape(-1), index)
+    if output.form.organized:
+        return Cloud(measured[None], is_dense=True)
+    rings = fields.rings(points, index)
+    flat = Flat(measured[None, :0], (measured, np.zeros_like(index) if rings is None else rings))
+    return lay_out(output.form, flat, stamp_ns, mount)

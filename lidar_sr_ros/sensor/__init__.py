@@ -1,0 +1,1 @@
+"""Which lidar this is, and its projection of each scan."""

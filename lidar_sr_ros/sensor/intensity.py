@@ -1,0 +1,86 @@
+"""A generated point's intensity, as a blend of the measured ones round its gap.
+
+The blend is linear, so it suits every driver's scale. A network gives its three shares.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from lidar_sr_ros.support.jit import compiled, inlined
+
+SHARES = ("from_below", "from_darkest", "brightness")
+
+
+@compiled
+def neighbours(values: np.ndarray, ranges: np.ndarray) -> np.ndarray:
+    """Return three values for each gap of an (H, W) image: above, below, and the darkest of six around."""
+    beams, width = values.shape
+    found = np.zeros((3, beams, width), np.float32)
+    for row in range(beams):
+        lower = min(row + 1, beams - 1)
+        for column in range(width):
+            darkest = np.float32(np.inf)
+            for beside in range(max(column - 1, 0), min(column + 2, width)):
+                for beam in (row, lower):
+                    if ranges[beam, beside] > 0:
+                        darkest = min(darkest, values[beam, beside])
+            if darkest < np.inf:
+                above = values[row, column] if ranges[row, column] > 0 else darkest
+                below = values[lower, column] if ranges[lower, column] > 0 else darkest
+                found[0, row, column] = above
+                found[1, row, column] = below
+                found[2, row, column] = darkest
+    return found
+
+
+@inlined
+def blended(
+    above: Any, below: Any, darkest: Any, from_below: Any, from_darkest: Any, brightness: Any
+) -> Any:
+    """Mix the three `neighbours` by the three `SHARES`."""
+    between = above + (below - above) * from_below
+    return (between + (darkest - between) * from_darkest) * brightness
+
+
+@compiled
+def blend(
+    measured: np.ndarray,
+    ranges: np.ndarray,
+    from_below: np.ndarray,
+    from_darkest: np.ndarray,
+    brightness: np.ndarray,
+) -> np.ndarray:
+    """Return the generated points' fields (F, H, G, W), from measured ones (F, H, W) and shares (H, G, W)."""
+    beams, generated, width = brightness.shape
+    out = np.empty((len(measured), beams, generated, width), np.float32)
+    for field in range(len(measured)):
+        around = neighbours(measured[field], ranges)
+        for row in range(beams):
+            for new in range(generated):
+                for i in range(width):
+                    out[field, row, new, i] = blended(
+                        around[0, row, i],
+                        around[1, row, i],
+                        around[2, row, i],
+                        from_below[row, new, i],
+                        from_darkest[row, new, i],
+                        brightness[row, new, i],
+                    )
+    return out
+
+
+def continues_below(measured: np.ndarray, ranges: np.ndarray) -> np.ndarray:
+    """Return whether each generated range (H, G, W) is nearer to the beam below than to the one above."""
+    upper = measured[:, None]
+    lower = np.append(measured[1:], measured[-1:], 0)[:, None]
+    # Halfway in inverse range; 0 beside a beam that saw nothing, so that the other one wins.
+    halfway = 2 * upper * lower / (upper + lower + 1e-9)
+    below: np.ndarray = (ranges > halfway) == (lower > upper)
+    return below
+
+
+def plain_shares(measured: np.ndarray, ranges: np.ndarray) -> list[np.ndarray]:
+    """Return `SHARES` that copy the beam which a point continues, for a model that gives none."""
+    below = continues_below(measured, ranges).astype(np.float32)
+    return [below, np.zeros_like(below), np.ones_like(below)]

@@ -1,0 +1,155 @@
+"""From points to their places in a scan's image: the inverse of `Rays`, through tables."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from lidar_sr_ros.cloud.motion import deskewed, moved
+from lidar_sr_ros.sensor.geometry import TURN, Rays, wrap
+from lidar_sr_ros.support.jit import compiled, inlined
+
+_BINS = 2**14  # of each table
+_OUTSIDE = -9.0  # the row or column of a direction that no ray has
+# A polynomial for the arctangent on [0, 1] in turns, good to 0.001 degrees.
+_ARCTAN = tuple(
+    np.float32(c / TURN) for c in (0.999866, -0.3302995, 0.180141, -0.085133, 0.0208351)
+)
+
+
+class Locator(NamedTuple):
+    """Tables for one grid of rays. Rows and columns are fractional: a pixel's ray is a whole one."""
+
+    rows: np.ndarray  # by the sine of the altitude
+    columns: np.ndarray  # by azimuth
+    beams: np.ndarray  # (rows, 4): azimuth and side in turns, forward and height in metres
+    origin: np.ndarray  # the mean of the last two
+
+    @classmethod
+    def of(cls, rays: Rays) -> "Locator":
+        """Build the tables of these rays."""
+        beams = rays.beams
+        centres = (np.arange(_BINS) + 0.5) / _BINS
+        altitude = beams.altitude
+        count = len(beams)
+        edges = np.r_[
+            1.5 * altitude[0] - 0.5 * altitude[1], 1.5 * altitude[-1] - 0.5 * altitude[-2]
+        ]
+        rows = np.interp(
+            -np.arcsin(2 * centres - 1),
+            -np.r_[edges[0], altitude, edges[1]],
+            np.r_[-0.499, np.arange(count), count - 0.501],
+            _OUTSIDE,
+            _OUTSIDE,
+        )
+        azimuth = TURN * (centres - 0.5)
+        columns = wrap(rays.columns)
+        step = float(np.median(wrap(np.diff(columns))))
+        order = np.argsort(columns)
+        around = np.r_[columns[order[-1]] - TURN, columns[order], columns[order[0]] + TURN]
+        between = np.searchsorted((around[1:] + around[:-1]) / 2, azimuth)
+        nearest = np.r_[order[-1], order, order[0]][between]
+        aside = wrap(azimuth - columns[nearest]) / step
+        places = np.where(np.abs(aside) < 1, nearest + aside.clip(-0.499, 0.499), _OUTSIDE)
+        table = np.c_[beams.azimuth / TURN, beams.side / TURN, beams.forward, beams.height]
+        return cls(*(each.astype(np.float32) for each in (rows, places, table, table.mean(0)[2:])))
+
+
+class Located(NamedTuple):
+    """Points as a sweep would have measured them. Each is (N,) but `xyz`."""
+
+    xyz: np.ndarray  # (3, N)
+    range: np.ndarray
+    row: np.ndarray  # below -1 for a point outside the image
+    column: np.ndarray
+
+
+@inlined
+def nearest(place: Any) -> Any:
+    """Round a fractional row or column to its pixel."""
+    return np.uint32(place + np.float32(0.5))
+
+
+@inlined
+def _turns(x: Any, y: Any) -> Any:
+    """Return the azimuth in turns, from -0.5 to 0.5.
+
+    Unlike the library's arctangent, this runs on several points at once.
+    """
+    ratio = min(abs(x), abs(y)) / (max(abs(x), abs(y)) + np.float32(1e-9))
+    square = ratio * ratio
+    a, b, c, d, e = _ARCTAN
+    angle = ratio * (a + square * (b + square * (c + square * (d + square * e))))
+    angle = np.float32(0.25) - angle if abs(y) > abs(x) else angle
+    angle = np.float32(0.5) - angle if x < 0 else angle
+    return -angle if y < 0 else angle
+
+
+@inlined
+def _azimuth_bin(turns: Any) -> Any:
+    return np.uint32(np.int32((turns + np.float32(2.5)) * np.float32(_BINS)) & (_BINS - 1))
+
+
+@inlined
+def _sine_bin(sine: Any) -> Any:
+    return np.uint32(
+        np.minimum(np.int32((sine + np.float32(1)) * np.float32(_BINS / 2)), _BINS - 1)
+    )
+
+
+@compiled
+def transformed(xyz: np.ndarray, pose: np.ndarray) -> np.ndarray:
+    """Transform (3, N) points by a 4x4 pose.
+
+    A matrix product would wake BLAS's spinning threads.
+    """
+    out = np.empty(xyz.shape, np.float32)
+    pose = pose.astype(np.float32)
+    for i in range(xyz.shape[1]):
+        out[0, i], out[1, i], out[2, i] = moved(pose, xyz[0, i], xyz[1, i], xyz[2, i])
+    return out
+
+
+@compiled
+def locate(locator: Locator, xyz: np.ndarray, offsets: np.ndarray, twist: np.ndarray) -> Located:
+    """Find where (3, N) points in the frame of mid-sweep fall in the image.
+
+    `offsets` are each column's seconds from mid-sweep.
+
+    Table look-ups and arithmetic are in separate loops, so that the latter use vector instructions.
+    """
+    count = xyz.shape[1]
+    twist = twist.astype(np.float32)
+    forward, height = locator.origin
+    bins = np.empty(count, np.uint32)
+    seconds = np.empty(count, np.float32)
+    for i in range(count):
+        bins[i] = _azimuth_bin(_turns(xyz[0, i], xyz[1, i]))
+    for i in range(count):
+        seconds[i] = offsets[nearest(max(locator.columns[bins[i]], np.float32(0)))]
+    out = np.empty((3, count), np.float32)
+    for i in range(count):
+        out[0, i], out[1, i], out[2, i] = deskewed(
+            twist, -seconds[i], xyz[0, i], xyz[1, i], xyz[2, i]
+        )
+    ranges = np.empty(count, np.float32)
+    rows = seconds
+    columns = np.empty(count, np.float32)
+    for i in range(count):
+        x = out[0, i]
+        y = out[1, i]
+        up = out[2, i] - height
+        level = max(np.sqrt(x * x + y * y) - forward, np.float32(0.05))
+        bins[i] = _sine_bin(up / np.sqrt(level * level + up * up))
+        ranges[i] = level
+        columns[i] = _turns(x, y)
+    for i in range(count):
+        level = ranges[i]
+        first = locator.rows[bins[i]]
+        beam = nearest(max(first, np.float32(0)))
+        up = out[2, i] - (locator.beams[beam, 3] if first > -1 else height)
+        ranges[i] = np.sqrt(level * level + up * up)
+        turns = columns[i] - locator.beams[beam, 0] - locator.beams[beam, 1] / level
+        columns[i] = locator.columns[_azimuth_bin(turns)]
+        row = locator.rows[_sine_bin(up / ranges[i])]
+        rows[i] = row if columns[i] > -1 else np.float32(_OUTSIDE)
+    return Located(out, ranges, rows, columns)

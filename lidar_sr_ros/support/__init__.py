@@ -1,0 +1,1 @@
+"""Compilation, threads, files, options and start-up. Nothing here knows of lidars."""

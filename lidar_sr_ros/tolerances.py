@@ -1,7 +1,0 @@
-"""What counts as a right or a false point, both where a network learns and where it is scored."""
-
-RIGHT, RIGHT_SHARE = 0.1, 0.01  # metres, and share of range, within which a range is right
-PHANTOM_REACH, PHANTOM_GAP = (
-    20.0,
-    0.5,
-)  # a phantom's metres from the sensor, and from every true point
