@@ -108,15 +108,8 @@ class Upsampler:
         prediction = predictor.prediction(scan, fused, earlier, slots, settings)
         if found and not recall:
             self._insert(found)  # goes on while the clouds are written
-        clouds = {
-            each.output_topic: self._posed(
-                render(scan, prediction, earlier, each, settings), each, scan, found
-            )
-            for each in (settings.outputs if outputs is None else outputs)
-        }
+        result = self._result(scan, prediction, earlier, found, settings, outputs)
         stopwatch.lap("points")
-
-        result = self._result(scan, clouds, found)
         return Stages(earlier, slots, alone, prediction, result, stopwatch.seconds)
 
     def _earlier_points(
@@ -166,11 +159,7 @@ class Upsampler:
         if self.generates:
             return self.upsample(scan, recall).result
         recall = recall or self.remember(scan)
-        clouds = {
-            each.output_topic: self._posed(self.measured(scan, each), each, scan, recall)
-            for each in self.settings.outputs
-        }
-        return self._result(scan, clouds, recall)
+        return self._result(scan, None, None, recall, self.settings)
 
     def measured(self, scan: Scan, output: Output) -> Cloud:
         """Return an output's cloud with its generated rows empty. This needs no device."""
@@ -242,13 +231,25 @@ class Upsampler:
         self.memory.insert(recall)
         self.rig.note_travel(recall)
 
-    def _posed(self, cloud: Cloud, output: Output, scan: Scan, recall: Recall | None) -> Cloud:
+    def _result(
+        self,
+        scan: Scan,
+        prediction: Prediction | None,
+        earlier: EarlierPoints | None,
+        recall: Recall | None,
+        settings: Settings,
+        outputs: Sequence[Output] | None = None,
+    ) -> Result:
+        """Write each output's cloud, and give it its pose."""
+        velocity = recall.things.velocity if recall else None
         pose = recall.cloud_pose if recall else None
-        if pose is not None and output.form.in_detector_frame:
-            pose = self.rig.in_detector_frame(pose, scan.mount)
-        return replace(cloud, pose=pose)
-
-    def _result(self, scan: Scan, clouds: dict[str, Cloud], recall: Recall | None) -> Result:
+        clouds = {}
+        for output in settings.outputs if outputs is None else outputs:
+            cloud = render(scan, prediction, earlier, output, settings, velocity)
+            own = pose
+            if pose is not None and output.form.in_detector_frame:
+                own = self.rig.in_detector_frame(pose, scan.mount)
+            clouds[output.output_topic] = replace(cloud, pose=own)
         if not recall:
             return Result(clouds, scan.stamp_ns, self._memory_status(scan))
         placement = recall.placement

@@ -8,7 +8,7 @@ from lidar_sr_ros.simulation.drive import Motion, World
 from lidar_sr_ros.simulation.lidar import Lidar, RayCaster, scan
 from lidar_sr_ros.simulation.mesh import BOX, Material, Mesh
 from lidar_sr_ros.simulation.scenes import KINDS
-from lidar_sr_ros.simulation.traffic import Traffic
+from lidar_sr_ros.simulation.traffic import Course, Traffic
 
 LIDAR = Lidar(np.radians(TABLES["VLP-32C"]), 256)
 
@@ -81,8 +81,29 @@ def test_each_column_of_a_sweep_is_cast_from_its_own_pose():
 def test_traffic_moves():
     world = World("country", 1)
     traffic = Traffic(world.terrain, np.random.default_rng(0))
-    traffic.add(objects.truck, (20, 0), 0, 10)
+    traffic.add(objects.truck, Course((20, 0), 0, 10))
     ahead = [world.sweep(LIDAR, Motion(), index, traffic).range[:, 126:130] for index in (0, 3)]
     assert np.median((ahead[1] - ahead[0])[np.abs(ahead[1] - ahead[0]) > 1]) == pytest.approx(
         3, abs=0.2
     )
+
+
+def test_a_course_speeds_up_turns_and_stays_where_it_has_stopped():
+    seconds = np.linspace(0, 4, 4001)
+    place, heading, speed = Course((1, 2), 0.3, 6, -2, 0.1).at(seconds)
+    steps = np.diff(place) * 1000
+    np.testing.assert_allclose(steps, (speed * np.exp(1j * heading))[1:], atol=0.01)
+    assert (place[0], speed[-1], heading[-1]) == pytest.approx((1 + 2j, 0, 0.3 + 0.9))
+
+
+def test_each_column_meets_a_mover_where_it_is_then_and_knows_which_it_is():
+    world = World("country", 1)
+    traffic = Traffic(world.terrain, np.random.default_rng(0))
+    traffic.add(objects.cyclist, Course((3, 5), 0, 4))
+    traffic.add(objects.truck, Course((-16, 0), 0, 20))  # behind, where a sweep begins and ends
+    lidar = Lidar(np.radians(np.linspace(5, -20, 64)), 1024, noise=0, dropout=0)
+    sweep = world.sweep(lidar, Motion(), 0, traffic)
+    assert set(np.unique(sweep.identity)) == {-1, 0, 1}
+    on_truck = np.where(sweep.identity == 1, sweep.range, np.inf)
+    assert on_truck[:, :3].min() - on_truck[:, -3:].min() == pytest.approx(2, abs=0.1)
+    assert np.median(sweep.range[sweep.identity == 0]) == pytest.approx(6, abs=0.5)

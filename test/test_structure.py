@@ -28,7 +28,7 @@ MAY_USE = {
 
 @pytest.mark.parametrize("part", MAY_USE)
 def test_a_part_uses_only_those_below_it(part):
-    trees = [ast.parse(each.read_text()) for each in (ROOT / "lidar_sr_ros" / part).glob("*.py")]
+    trees = [ast.parse(each.read_text()) for each in (ROOT / "lidar_sr_ros" / part).rglob("*.py")]
     names = [n.module for tree in trees for n in ast.walk(tree) if isinstance(n, ast.ImportFrom)]
     used = {name.split(".")[1] for name in names if name.startswith("lidar_sr_ros.")}
     assert used & PARTS <= MAY_USE[part] | {part}

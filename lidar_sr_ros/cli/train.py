@@ -34,12 +34,14 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def _report(checkpoint: "Checkpoint") -> None:
-    from lidar_sr_ros.training.checking import faults, table
+    from lidar_sr_ros.training.checking import drive_table, faults, table
     from lidar_sr_ros.training.recorded import SHORTEST_SPLIT
 
     verdict = checkpoint.verdict
     start = checkpoint.recipe.start
-    if verdict["held_out"]:
+    if verdict.get("drives"):
+        print(drive_table(verdict["drives"]))
+    elif verdict["held_out"]:
         print(table(verdict))
         if verdict["beams"] == [32]:
             log.warning("32 beams can neither teach nor check the step from 16 beams to 64")

@@ -13,8 +13,8 @@ from scipy.spatial import cKDTree
 
 from lidar_sr_ros.evaluation.replay import ReplayedScan, seen_by
 from lidar_sr_ros.evaluation.totals import mean_of
-from lidar_sr_ros.memory.earlier import Doubt
-from lidar_sr_ros.memory.scan_memory import Recall, map_backwards
+from lidar_sr_ros.memory.earlier import Doubt, Source
+from lidar_sr_ros.memory.scan_memory import Recall, from_later
 from lidar_sr_ros.sensor.reproject import Located
 from lidar_sr_ros.status import Status
 
@@ -73,7 +73,7 @@ class LaterTruth:
     def __init__(self, replayed: ReplayedScan) -> None:
         self._replayed = replayed
         now = replayed.recall
-        later = now.at(now.pose, map_backwards(replayed.later))
+        later = from_later(now, replayed.later)
         located = later.earlier.located
         row = np.rint(later.earlier.located.row).astype(int)
         off = np.abs(located.row - row)
@@ -81,6 +81,7 @@ class LaterTruth:
         # The map has left out what moves. One point stands for each pixel, as a withheld beam's would.
         index = np.flatnonzero(
             (later.earlier.doubt == Doubt.NONE)
+            & (later.earlier.source == Source.STANDING)
             & (row % now.scan.scale > 0)
             & (off < _ON_RAY)
             & (located.range < REACH)
@@ -99,11 +100,12 @@ class LaterTruth:
         nearest[: -1 : now.scan.scale] = (
             now.scan.range
         )  # beside a ray without a return, nothing is known
-        lasting = (later.unseen >= 0) & (located.row > -1)
+        there = later.earlier.doubt <= Doubt.HIDDEN
+        lasting = there & (located.row > -1)
         pixels = row[lasting].clip(0), np.rint(located.column[lasting]).astype(int)
         np.minimum.at(nearest, pixels, located.range[lasting])
         self._nearest = minimum_filter1d(nearest, 3, axis=1, mode="wrap")
-        self._surfaces = cKDTree(np.vstack([self.measured, located.xyz[:, later.unseen >= 0].T]))
+        self._surfaces = cKDTree(np.vstack([self.measured, located.xyz[:, there].T]))
 
     def _in_plain_view(self, xyz: np.ndarray) -> np.ndarray:
         """Return whether no known surface stands before the (3, N) points, or just behind them."""

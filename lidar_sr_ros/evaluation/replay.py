@@ -121,7 +121,7 @@ def replay(
             if not recall.scans:
                 earlier.clear()
             elif len(earlier) == 1:  # only now is the motion during the first sweep known
-                earlier[0] = earlier[0].at(recall.map.keyframes[0].pose, earlier[0].map)
+                earlier[0] = earlier[0].at(recall.map.keyframes[0].pose)
             waiting.append(
                 ReplayedScan(index, recorded.name, name, recall, original, task, list(earlier))
             )

@@ -10,15 +10,14 @@ from lidar_sr_ros.simulation import objects
 from lidar_sr_ros.simulation.cars import car
 from lidar_sr_ros.simulation.drive import Motion, World
 from lidar_sr_ros.simulation.lidar import Lidar
-from lidar_sr_ros.simulation.traffic import Traffic
+from lidar_sr_ros.simulation.traffic import Course, Traffic
 
 _SEED, _SCANS = 6, 30
 _MOTION = Motion(speed=5.0)
-# What moves: where it starts in metres, its heading, and its speed in metres a second.
 _MOVERS = (
-    (car, (45.0, 3.0), np.pi, 8.0),
-    (car, (3.0, -3.0), 0.0, 7.0),
-    (objects.person, (23.0, -5.0), np.pi / 2, 1.6),
+    (car, Course((52.0, 3.0), np.pi, 8.0)),
+    (car, Course((1.0, -3.0), 0.0, 9.0)),
+    (objects.person, Course((23.0, -5.0), np.pi / 2, 1.6)),
 )
 
 

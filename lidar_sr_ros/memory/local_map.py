@@ -111,12 +111,6 @@ class LocalMap:
         keyframes = replace(newest, pose=pose), *others
         return replace(self, keyframes=keyframes, recent=((scan, pose), *earlier))
 
-    def join(self, other: "LocalMap") -> "LocalMap":
-        """Return one map with the points of two that share a frame."""
-        points = (np.concatenate(pair, -1) for pair in zip(self.points, other.points, strict=True))
-        starts = np.r_[self.starts, other.starts[1:] + len(self)]
-        return LocalMap(self.keyframes + other.keyframes, Points(*points), starts)
-
     def _lasting(self, new: Keyframe, size: float, most: int) -> np.ndarray:
         """Return which keyframes stay in the map beside a new one."""
         lasting = np.array(

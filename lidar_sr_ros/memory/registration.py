@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from lidar_sr_ros.cloud.motion import Pose, advance, twist_between
-from lidar_sr_ros.memory.free_space import gap_of
+from lidar_sr_ros.memory.beams import gap_of
 from lidar_sr_ros.memory.local_map import LocalMap
 from lidar_sr_ros.sensor.reproject import Located, nearest, transformed
 from lidar_sr_ros.sensor.scan import Scan

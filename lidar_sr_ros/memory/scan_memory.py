@@ -9,14 +9,26 @@ from lidar_sr_ros.cloud.motion import Pose, advance
 from lidar_sr_ros.memory.earlier import EarlierPoints
 from lidar_sr_ros.memory.free_space import free_space_check
 from lidar_sr_ros.memory.local_map import LocalMap
-from lidar_sr_ros.memory.moving import standing_points
+from lidar_sr_ros.memory.moving import compare_with_earlier, standing_points
 from lidar_sr_ros.memory.poses import Odometry, Placement, place
+from lidar_sr_ros.memory.things.levelled import LevelScan
+from lidar_sr_ros.memory.things.tracker import Things, track
 from lidar_sr_ros.memory.validate import OdometryRecord
 from lidar_sr_ros.sensor.scan import Scan
 from lidar_sr_ros.status import Status
 from lidar_sr_ros.support.threads import Threads
 
 _LONGEST_BRIDGE = 1.0  # seconds over which a steady velocity carries the path across a break
+
+
+def _things_of(
+    scan: Scan, pose: Pose, local_map: LocalMap, before: Things | None
+) -> tuple[Things, np.ndarray]:
+    """Track the things in a placed scan, and return them with the flags of its pixels."""
+    xyz = scan.deskew(pose.skew, scan.xyz, np.arange(len(scan.offsets))).reshape(3, -1)
+    flags = compare_with_earlier(local_map, scan, pose, xyz)
+    level = LevelScan.of(scan, pose, xyz, before.level if before else None)
+    return track(before, level, flags), flags
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,16 +39,28 @@ class Recall:
     placement: Placement
     origin: np.ndarray  # 4x4: the map's frame in that of the very first cloud
     map: LocalMap
+    before: Things | None  # of the scan before
+    things: Things
     earlier: EarlierPoints
-    unseen: np.ndarray  # seconds that each point of the map has been hidden; negative to erase it
+    flags: np.ndarray  # (H, W), of `moving.compare_with_earlier`
+    unseen: np.ndarray  # seconds since each point of the map was confirmed; negative to erase it
 
     @classmethod
     def of(
-        cls, scan: Scan, placement: Placement, origin: np.ndarray, local_map: LocalMap
+        cls,
+        scan: Scan,
+        placement: Placement,
+        origin: np.ndarray,
+        local_map: LocalMap,
+        before: Things | None,
     ) -> "Recall":
-        """Check a map against a placed scan."""
-        earlier, unseen = free_space_check(local_map, scan, placement.pose)
-        return cls(scan, placement, origin, local_map, earlier, unseen)
+        """Check a map and the things of its last scan against a placed scan."""
+        things, flags = _things_of(scan, placement.pose, local_map, before)
+        standing, unseen = free_space_check(local_map, things)
+        earlier = (
+            EarlierPoints.concatenate([things.carried, standing]) if things.carried else standing
+        )
+        return cls(scan, placement, origin, local_map, before, things, earlier, flags, unseen)
 
     @property
     def pose(self) -> Pose:
@@ -56,22 +80,29 @@ class Recall:
         pose: np.ndarray = self.origin @ self.pose.matrix @ np.linalg.inv(self.scan.viewpoint.pose)
         return pose
 
-    def at(self, pose: Pose, local_map: LocalMap) -> "Recall":
-        """Return the same scan's recall at another pose, and from another map."""
-        return Recall.of(self.scan, replace(self.placement, pose=pose), self.origin, local_map)
+    def at(self, pose: Pose) -> "Recall":
+        """Return the same scan's recall at another pose."""
+        placement = replace(self.placement, pose=pose)
+        return Recall.of(self.scan, placement, self.origin, self.map, self.before)
 
     def map_with_scan(self, most: int) -> LocalMap:
         """Return the map without what the scan erased, and with what it measured."""
-        points = standing_points(self.map, self.scan, self.pose)
+        things = self.things
+        points = standing_points(
+            self.scan, self.flags, things.level.returns.pixel, things.moving_pixels
+        )
         return self.map.insert(self.scan, self.pose, points, self.unseen, most)
 
 
-def map_backwards(later: Sequence[Recall]) -> LocalMap:
-    """Map consecutive scans by the usual rules, but from the last to the first."""
-    ahead = LocalMap()
-    for each in reversed(later):
-        ahead = each.at(each.pose, ahead).map_with_scan(len(later))
-    return ahead
+def from_later(recall: Recall, later: Sequence[Recall]) -> Recall:
+    """Recall a scan from the ones after it, taken by the usual rules but from the last to the first."""
+    backwards = None
+    for each in (*reversed(later), recall):
+        ahead = backwards.map_with_scan(len(later)) if backwards else LocalMap()
+        things = backwards.things if backwards else None
+        backwards = Recall.of(each.scan, each.placement, each.origin, ahead, things)
+    assert backwards
+    return backwards
 
 
 def before_break(later: Sequence[Recall]) -> Sequence[Recall]:
@@ -84,8 +115,9 @@ def with_later(recall: Recall, later: Sequence[Recall]) -> Recall:
     if not (later := before_break(later)):
         return recall
     # The next scan knows best how the sensor moved during this one.
-    pose = later[0].map.keyframes[0].pose
-    return recall.at(pose, recall.map.join(map_backwards(later)))
+    forwards = recall.at(later[0].map.keyframes[0].pose)
+    both = [forwards.earlier, from_later(forwards, later).earlier]
+    return replace(forwards, earlier=EarlierPoints.concatenate(both))
 
 
 class ScanMemory:
@@ -113,8 +145,11 @@ class ScanMemory:
         placement = place(local_map, scan, odometry, record)
         if self.last and placement.status is Status.OK:
             local_map = local_map.with_twist(placement.pose.twist)
-            return Recall.of(scan, placement, self.last.origin, local_map)
-        return Recall.of(scan, placement, self._new_origin(scan), LocalMap())
+            before = self.last.things
+            if not self.last.scans:  # only now is the motion during the first sweep known
+                before, _ = _things_of(*local_map.recent[0], LocalMap(), None)
+            return Recall.of(scan, placement, self.last.origin, local_map, before)
+        return Recall.of(scan, placement, self._new_origin(scan), LocalMap(), None)
 
     def _new_origin(self, scan: Scan) -> np.ndarray:
         """Guess where a map that begins with this scan lies in the very first cloud's frame."""

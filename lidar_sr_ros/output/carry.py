@@ -3,8 +3,8 @@
 import numpy as np
 
 from lidar_sr_ros.memory import voxels
-from lidar_sr_ros.memory.earlier import Doubt, EarlierPoints
-from lidar_sr_ros.memory.free_space import beyond
+from lidar_sr_ros.memory.beams import beyond
+from lidar_sr_ros.memory.earlier import Doubt, EarlierPoints, Source
 from lidar_sr_ros.sensor.reproject import Located, nearest
 from lidar_sr_ros.sensor.scan import Scan
 from lidar_sr_ros.support.jit import compiled
@@ -31,13 +31,13 @@ def _newest_in_each_voxel(
 ) -> np.ndarray:
     """Let the wanted points occupy voxels, nearest in time first, and return the indices that got one."""
     xyz = earlier.located.xyz
-    if (earlier.scans_ago[1:] >= earlier.scans_ago[:-1]).all():
+    ages = earlier.scans_ago[wanted]
+    if (ages[1:] >= ages[:-1]).all():
         return np.flatnonzero(voxels.claim(taken, xyz, size, wanted, len(wanted)))
     order = np.argsort(earlier.scans_ago, kind="stable")
-    first: np.ndarray = order[
-        voxels.claim(taken, xyz.take(order, 1), size, wanted[order], len(order))
-    ]
-    return first
+    first = voxels.claim(taken, xyz.take(order, 1), size, wanted[order], len(order))
+    index: np.ndarray = order[first]
+    return index
 
 
 def carry(
@@ -46,7 +46,7 @@ def carry(
     """Choose which of the `allowed` earlier points go out, and which generated ones fill their gaps.
 
     `generated` holds the ranges (H, G, W). In all there are at most twice as many points as in the
-    organized cloud, and the oldest give way.
+    organized cloud, and the oldest of the map give way.
     """
     image = np.concatenate([scan.range[:, None], generated], 1).reshape(-1, generated.shape[2])
     wanted = allowed & (earlier.doubt <= Doubt.HIDDEN) & ~_seen_through(earlier.located, image)
@@ -55,9 +55,14 @@ def carry(
     taken = voxels.table(scan.range.size + len(wanted))
     measured = scan.range.ravel() > 0
     voxels.claim(taken, scan.xyz.reshape(3, -1), size, measured, len(measured))
-    index = _newest_in_each_voxel(earlier, wanted, taken, size)
+    stands = earlier.source == Source.STANDING
+    standing = _newest_in_each_voxel(earlier, wanted & stands, taken, size)
 
     xyz = np.array(scan.dense.points(generated)).reshape(3, -1)
     gaps = (generated > 0) & ~voxels.occupied(taken, xyz, size).reshape(generated.shape)
+    # A carried point is less exact than the map's, so no generated one gives way to it.
+    carried = np.flatnonzero(wanted & ~stands)
+    carried = carried[_newest_in_each_voxel(earlier.take(carried), wanted[carried], taken, size)]
+    index = np.append(carried, standing)
     room = 2 * np.count_nonzero(image) - np.count_nonzero(measured) - np.count_nonzero(gaps)
     return earlier.take(index[:room]), gaps

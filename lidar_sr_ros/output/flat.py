@@ -36,7 +36,10 @@ class Flat:
         organized: np.ndarray,
         extra: tuple[np.ndarray, np.ndarray],
         earlier: Appended | None = None,
+        annotations: dict[str, np.ndarray] | None = None,
     ) -> None:
+        """Take the points. `annotations` are images in the organized cloud's shape."""
+        self._annotations = annotations or {}
         width = organized.shape[1]
         column, row = np.nonzero(organized["confidence"].T > 0)  # column by column
         self._image = organized.ravel()
@@ -75,6 +78,8 @@ class Flat:
         values = np.zeros(len(self), np.float32)
         if name == "source":
             values[:] = np.where(self["confidence"] == 1, Source.MEASURED, Source.GENERATED)
+        if name in self._annotations:
+            values[: len(self._cells)] = self._annotations[name].take(self._cells)
         if self._earlier:
             values[len(self) - len(self._earlier.row) :] = self._earlier.annotations[name]
         return values

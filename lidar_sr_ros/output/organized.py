@@ -11,8 +11,10 @@ from lidar_sr_ros.inference.masks import MOST_CONFIDENT, Generated
 from lidar_sr_ros.sensor.dense_grid import DenseGrid
 from lidar_sr_ros.sensor.intensity import continues_below
 from lidar_sr_ros.sensor.range_image import RangeImage
+from lidar_sr_ros.sensor.scan import Scan
 
 _LEAST_CONFIDENT = 0.001  # for a generated point; 0 marks an empty cell
+_SAME_THING = 1.5  # metres of range, as from a bumper to a windscreen
 _BLOCK_BYTES = 2**19  # of output records that are written together, which fit a processor's cache
 
 
@@ -183,3 +185,24 @@ def with_extra(organized: np.ndarray, points: np.ndarray, rows: np.ndarray) -> n
     for name in fields.present(out.dtype, fields.RING):
         out[name] = organized[name][:, :1]
     return out
+
+
+def velocities(scan: Scan, ranges: np.ndarray, measured: np.ndarray) -> np.ndarray:
+    """Return each output pixel's velocity along the cloud's axes, from the (3, H, W) measured ones.
+
+    A generated range takes that of the beam which it continues, if both may lie on one thing.
+    """
+    below = continues_below(scan.range, ranges)
+
+    def of_nearer_beam(image: np.ndarray) -> np.ndarray:
+        lower = np.concatenate([image[..., 1:, :], image[..., -1:, :]], -2)
+        return np.where(below, lower[..., None, :], image[..., None, :])
+
+    same_thing = np.abs(of_nearer_beam(scan.range) - ranges) < _SAME_THING
+    gaps = np.concatenate([measured[:, :, None], of_nearer_beam(measured) * same_thing], 2)
+    rows = scan.dense.altitude.size
+    image = np.zeros((3, rows, ranges.shape[2]), np.float32)
+    inside_image = rows - scan.dense.first_row
+    own_rows = scan.dense.output_rows(np.arange(inside_image))
+    image[:, own_rows] = gaps.reshape(image.shape)[:, :inside_image]
+    return scan.viewpoint.turned_to_cloud(image)

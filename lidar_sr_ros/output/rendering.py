@@ -23,13 +23,18 @@ def render(
     earlier: EarlierPoints | None,
     output: Output,
     settings: Settings,
+    velocity: np.ndarray | None = None,
 ) -> Cloud:
-    """Return one output's cloud. Without a prediction, the generated rows stay empty."""
+    """Return one output's cloud. Without a prediction, the generated rows stay empty.
+
+    `velocity` is that of the measured pixels, where it is known.
+    """
     if output.measured_only:
-        return assemble(replace(scan, dense=scan.dense.measured), None, None, output.form)
+        return assemble(replace(scan, dense=scan.dense.measured), None, None, output.form, velocity)
     if not prediction:
         return assemble(scan, None, None, output.form)
-    return assemble(scan, *added_points(scan, prediction, earlier, output, settings), output.form)
+    added = added_points(scan, prediction, earlier, output, settings)
+    return assemble(scan, *added, output.form, velocity)
 
 
 def added_points(
@@ -53,7 +58,11 @@ def added_points(
 
 
 def assemble(
-    scan: Scan, generated: Generated | None, earlier: EarlierPoints | None, layout: Layout
+    scan: Scan,
+    generated: Generated | None,
+    earlier: EarlierPoints | None,
+    layout: Layout,
+    velocity: np.ndarray | None = None,
 ) -> Cloud:
     """Put the measured, generated and earlier points together in a layout."""
     beams, scale, width = scan.shape
@@ -63,7 +72,10 @@ def assemble(
     if layout.organized:
         return Cloud(organized.with_extra(points, *extra))
     appended = _appended(scan, earlier, points.dtype) if earlier else None
-    return lay_out(layout, Flat(points, extra, appended), scan.stamp_ns, scan.mount)
+    images = {}
+    if velocity is not None and "vx" in layout.fields:
+        images["vx"], images["vy"], _ = organized.velocities(scan, generated.range, velocity)
+    return lay_out(layout, Flat(points, extra, appended, images), scan.stamp_ns, scan.mount)
 
 
 def _appended(scan: Scan, earlier: EarlierPoints, kind: np.dtype) -> Appended:

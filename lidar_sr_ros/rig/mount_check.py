@@ -4,8 +4,8 @@ from collections import deque
 
 import numpy as np
 
-from lidar_sr_ros.rig.ground import ground_of
 from lidar_sr_ros.rig.transforms import matrix_of
+from lidar_sr_ros.sensor.ground import ground_of
 from lidar_sr_ros.sensor.range_image import RangeImage
 
 HEIGHT_SLACK = 0.3  # metres

@@ -13,6 +13,7 @@ from rclpy.clock import Clock, ClockType
 from rclpy.lifecycle import LifecycleNode, TransitionCallbackReturn
 
 from lidar_sr_ros.errors import LidarSrError, SettingError, one_line
+from lidar_sr_ros.memory.scan_memory import Recall
 from lidar_sr_ros.ros import messages, parameters
 from lidar_sr_ros.ros.health import WARN, Health
 from lidar_sr_ros.ros.inputs import Inputs
@@ -38,6 +39,17 @@ def _change_state(change: Callable[[Any, Any], Any], request: Any, response: Any
         log.warning("refused a lifecycle transition that the current state does not have")
         response.success = False
         return response
+
+
+def _memory_figures(last: Recall | None) -> dict[str, str]:
+    """Count what the last scan could draw on."""
+    counts = {
+        "memory_scans": last.scans if last else 0,
+        "tracks": len(last.things.tracks.state) if last else 0,
+        "moving_tracks": last.things.moving if last else 0,
+        "track_points": last.things.tracks.points.shape[1] if last else 0,
+    }
+    return {name: str(count) for name, count in counts.items()}
 
 
 class UpsampleNode(LifecycleNode):  # type: ignore[misc]
@@ -164,12 +176,15 @@ class UpsampleNode(LifecycleNode):  # type: ignore[misc]
             predictor = self._worker.upsampler.predictor
             settings = self._worker.upsampler.settings
             memory = self._worker.upsampler.memory
-            values = {
-                "provider": predictor.provider,
-                "model": settings.model,
-                "mask": predictor.mask(settings),
-                "memory_scans": str(memory.last.scans if memory and memory.last else 0),
-            } | values
+            values = (
+                {
+                    "provider": predictor.provider,
+                    "model": settings.model,
+                    "mask": predictor.mask(settings),
+                }
+                | _memory_figures(memory.last if memory else None)
+                | values
+            )
         message = messages.diagnostics(
             f"{self.get_fully_qualified_name().lstrip('/')}: upsampler", level, text, values
         )

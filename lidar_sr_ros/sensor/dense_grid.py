@@ -9,6 +9,8 @@ from lidar_sr_ros.sensor.geometry import Beams, Rays
 from lidar_sr_ros.sensor.grid import Grid
 from lidar_sr_ros.sensor.reproject import Locator
 
+_TRAFFIC_BELOW = np.radians(2)  # the horizon
+
 
 class DenseGrid:
     """The rays and rows of the output.
@@ -38,6 +40,13 @@ class DenseGrid:
     def measured(self) -> "DenseGrid":
         """The grid of an output that has the measured rows alone."""
         return DenseGrid(self.grid, 1)
+
+    @cached_property
+    def beam_spacing(self) -> float:
+        """The angle between the two measured beams just below the horizon, where traffic is seen."""
+        measured = self.altitude[:, 0]
+        lower = np.clip(np.searchsorted(-measured, _TRAFFIC_BELOW), 1, len(measured) - 1)
+        return float(measured[lower - 1] - measured[lower])
 
     @cached_property
     def locator(self) -> Locator:

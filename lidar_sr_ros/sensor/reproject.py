@@ -96,6 +96,12 @@ def _sine_bin(sine: Any) -> Any:
     )
 
 
+@inlined
+def column_of(locator: Locator, x: Any, y: Any) -> Any:
+    """Return about which column looks towards a place, or 0 if none does."""
+    return nearest(max(locator.columns[_azimuth_bin(_turns(x, y))], np.float32(0)))
+
+
 @compiled
 def transformed(xyz: np.ndarray, pose: np.ndarray) -> np.ndarray:
     """Transform (3, N) points by a 4x4 pose.

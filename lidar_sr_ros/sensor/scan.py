@@ -14,6 +14,7 @@ from lidar_sr_ros.sensor.viewpoint import Viewpoint
 from lidar_sr_ros.support.jit import compiled
 
 _SAME_SURFACE = np.float32(1.12)  # the ratio of two neighbouring ranges along a slanted wall
+_SKYWARD = -0.02  # radians; a higher beam need not meet the ground within its reach
 
 
 def _timing(image: RangeImage, stamp_ns: int) -> tuple[int, np.ndarray]:
@@ -34,20 +35,26 @@ def _timing(image: RangeImage, stamp_ns: int) -> tuple[int, np.ndarray]:
 
 
 @compiled
-def _bounds(ranges: np.ndarray, floor: float) -> np.ndarray:
+def _bounds(ranges: np.ndarray, floor: float, skyward: np.ndarray) -> np.ndarray:
     beams, width = ranges.shape
     bounds = np.empty((beams, width, 2), np.float32)
-    for row in range(beams):
+    arrived = np.zeros(width, np.bool_)  # whether this row or a lower one has a return
+    for row in range(beams - 1, -1, -1):
         lower, shrink = (row + 1, np.float32(1)) if row + 1 < beams else (row, np.float32(floor))
         for column in range(width):
+            arrived[column] |= ranges[row, column] > 0
             near = np.float32(np.inf)
             far = np.float32(0)
             for beam, factor in ((row, np.float32(1)), (lower, shrink)):
                 own = ranges[beam, column] or np.float32(np.inf)
+                least = np.float32(np.inf)
                 for beside in (column - 1, column, column + 1 - width):
                     other = ranges[beam, beside] or np.float32(np.inf)
-                    near = min(near, other * factor)
+                    least = min(least, other)
                     far = max(far, (other if other < own * _SAME_SURFACE else own) * factor)
+                # A beam without a return was lost, or met glass or black paint; or else it saw sky.
+                unknown = least == np.inf and not (skyward[beam] and arrived[column])
+                near = min(near, np.float32(0) if unknown else least * factor)
             bounds[row, column, 0] = near
             bounds[row, column, 1] = far
     return bounds
@@ -112,11 +119,12 @@ class Scan:
         """The shortest and the longest of the six rays round each gap, as (H, W, 2).
 
         Up to the first, the scan saw free space. Past the second, it saw nothing; a ray that
-        passes beside an edge does not count for that.
+        passes beside an edge does not count for that. The first is 0 where nothing is known.
         """
         # Below the lowest beam there may be ground, which comes nearer.
         lowest, beyond = self.dense.altitude[-1, [0, -1]]
-        return _bounds(self.range, float(np.sin(lowest) / np.sin(beyond)) if lowest < 0 else 1.0)
+        floor = float(np.sin(lowest) / np.sin(beyond)) if lowest < 0 else 1.0
+        return _bounds(self.range, floor, self.dense.altitude[:, 0] > _SKYWARD)
 
     @cached_property
     def size(self) -> float:

@@ -9,7 +9,7 @@ from transforms3d.euler import euler2mat
 
 from lidar_sr_ros.cloud.fields import OUSTER_POINT
 from lidar_sr_ros.settings import PERIOD_NS
-from lidar_sr_ros.simulation.lidar import Lidar, RayCaster, scan
+from lidar_sr_ros.simulation.lidar import Caster, Lidar, RayCaster, scan
 from lidar_sr_ros.simulation.scenes import PATH_LENGTH, Scene
 from lidar_sr_ros.simulation.traffic import Traffic
 
@@ -22,6 +22,7 @@ class SimulatedScan:
     pose: np.ndarray  # 4x4, sensor to world, at the first column
     range: np.ndarray  # (beams, columns) metres, 0 for no return
     reflectivity: np.ndarray
+    identity: np.ndarray  # of the moving thing that each pixel lies on, or -1
 
     def points(self, every: int = 1) -> np.ndarray:
         """Return every so-many beams as the organized cloud that an Ouster driver would publish."""
@@ -83,8 +84,8 @@ class World:
         """
         seconds = (index + np.arange(lidar.columns) / lidar.columns) * PERIOD_NS / 1e9
         poses = self.poses(lidar, motion, seconds)
-        moving = traffic.at(seconds.mean(), poses[0, :2, 3]) if traffic else []
-        casters = [self._caster, *moving]
+        moving = traffic.during(seconds, poses[0, :2, 3]) if traffic else []
+        casters: list[Caster] = [self._caster, *moving]
         return SimulatedScan(lidar, poses[0], *scan(casters, lidar, poses, self._random))
 
     def drive(self, lidar: Lidar, count: int, speed: float = 5.0) -> Iterator[SimulatedScan]:

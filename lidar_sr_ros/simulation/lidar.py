@@ -1,6 +1,8 @@
 """A spinning lidar, ray-cast with Embree."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Protocol
 
 import numpy as np
 from embreex.mesh_construction import TriangleMesh
@@ -10,6 +12,7 @@ from numpy.random import Generator
 from lidar_sr_ros.simulation.mesh import Mesh
 
 _PATCH_WAVES = np.array([[1.3, -0.4, 2.9], [0.5, 1.7, -3.7], [2.1, 1.1, 0.7]], np.float32)
+STANDING = -1  # the identity of all that does not move
 _GLINT = 8  # the power of the cosine by which a glossy return falls off
 _SEE_THROUGH = 3  # panes and leaves that one ray can pass
 
@@ -54,13 +57,27 @@ class Lidar:
         return np.stack(np.broadcast_arrays(x, y, np.sin(altitude)), -1).astype(np.float32)
 
 
+class Caster(Protocol):
+    """Something that rays can hit."""
+
+    @property
+    def identity(self) -> int:
+        """The number of a thing that moves, or `STANDING`."""
+
+    def hits(self, origins: np.ndarray, rays: np.ndarray, random: Generator) -> np.ndarray:
+        """Cast the rays as `RayCaster.hits` does."""
+
+
 class RayCaster:
     """A finished mesh, ready to be scanned from anywhere."""
+
+    identity = STANDING
 
     def __init__(self, mesh: Mesh) -> None:
         triangles, self._materials = mesh.arrays()
         normals = np.cross(triangles[:, 1] - triangles[:, 0], triangles[:, 2] - triangles[:, 0])
         self._normals = normals / (np.linalg.norm(normals, axis=1, keepdims=True) + 1e-12)
+        self.radius = float(np.linalg.norm(triangles[..., :2], axis=-1).max())  # seen from above
         self._scene = EmbreeScene()
         TriangleMesh(self._scene, triangles)
 
@@ -107,9 +124,9 @@ def _mixed(image: np.ndarray, share: float, random: Generator) -> np.ndarray:
 
 
 def scan(
-    casters: list[RayCaster], lidar: Lidar, poses: np.ndarray, random: Generator
-) -> tuple[np.ndarray, np.ndarray]:
-    """Cast one turn from a 4x4 pose for each column, and return the ranges and the reflectivities.
+    casters: Sequence[Caster], lidar: Lidar, poses: np.ndarray, random: Generator
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Cast one turn from a 4x4 pose for each column, and return ranges, reflectivities and identities.
 
     A range is in metres, and 0 for no return.
     """
@@ -118,9 +135,13 @@ def scan(
     turned = lidar.directions(flawed=True).swapaxes(0, 1) @ poses[:, :3, :3].swapaxes(1, 2)
     rays = turned.swapaxes(0, 1).reshape(-1, 3)
     origins = np.tile(poses[:, :3, 3], (shape[0], 1))
-    nearest, *others = (caster.hits(origins, rays, random) for caster in casters)
-    for each in others:
-        nearest = np.where(each[0] < nearest[0], each, nearest)
+    nearest = casters[0].hits(origins, rays, random)
+    identity = np.full(len(rays), casters[0].identity)
+    for caster in casters[1:]:
+        hits = caster.hits(origins, rays, random)
+        nearer = np.flatnonzero(hits[0] < nearest[0])
+        nearest[:, nearer] = hits[:, nearer]
+        identity[nearer] = caster.identity
     distance, reflectivity, roughness, facing = nearest
     distance = np.nan_to_num(distance, posinf=0)
     relief, jitter, speckle = random.standard_normal((3, len(rays)), np.float32)
@@ -140,4 +161,5 @@ def scan(
     image = (distance * returns).reshape(shape)
     if lidar.mixing:
         image = _mixed(image, lidar.mixing, random)
-    return image, (reflectivity * np.exp(0.1 * speckle)).reshape(shape) * (image > 0)
+    reflectivity = (reflectivity * np.exp(0.1 * speckle)).reshape(shape) * (image > 0)
+    return image, reflectivity, np.where(image > 0, identity.reshape(shape), STANDING)

@@ -57,6 +57,27 @@ def person(mesh: Mesh, random: Generator) -> None:
         mesh.rod((0, side * 0.2 * girth, height * 0.8), hand, 0.11, coat)
 
 
+def cyclist(mesh: Mesh, random: Generator) -> None:
+    """Add someone on a bicycle, along x."""
+    coat = paint(random)
+    frame = paint(random)
+    lean = random.uniform(0.1, 0.45)  # metres by which the shoulders are ahead of the saddle
+    saddle = -0.25, 0, 0.95
+    shoulders = saddle[0] + lean, 0, 1.5 - lean / 4
+    spokes = Material(0.1, transparency=0.7)
+    for x in (-0.53, 0.53):
+        mesh.add(CYLINDER, (x, 0, 0.35), (0.7, 0.7, 0.05), spokes, WHEEL)
+        mesh.rod((x, 0, 0.35), (0.6 * x, 0, 0.95), 0.05, frame)
+    mesh.rod((-0.1, 0, 0.3), (0.35, 0, 0.9), 0.06, frame)
+    mesh.rod(saddle, shoulders, random.uniform(0.32, 0.45), coat)
+    mesh.add(BALL, np.add(shoulders, (0.08, 0, 0.2)), (0.24, 0.2, 0.26), Material(0.3))
+    for side in (-1, 1):
+        knee = 0.1, side * 0.16, 0.72 + side * 0.1
+        mesh.rod(np.add(saddle, (0, side * 0.1, 0)), knee, 0.16, coat)
+        mesh.rod(knee, (-0.08, side * 0.16, 0.3 + side * 0.14), 0.12, coat)
+        mesh.rod(np.add(shoulders, (0, side * 0.2, 0)), (0.4, side * 0.28, 1.02), 0.1, coat)
+
+
 def _foliage(
     mesh: Mesh, random: Generator, clumps: np.ndarray, spread: float, leaf: float, count: int
 ) -> None:

@@ -5,12 +5,14 @@ from typing import Any
 import numpy as np
 import torch
 
+from lidar_sr_ros.cloud.tolerances import PHANTOM_GAP, RIGHT, RIGHT_SHARE
 from lidar_sr_ros.evaluation.metrics import Truth
 from lidar_sr_ros.evaluation.totals import mean_of
 from lidar_sr_ros.evaluation.withholding import MAX_RANGE, MIN_RANGE, Task
 from lidar_sr_ros.inference.backend import padded
 from lidar_sr_ros.inference.masks import Prediction
 from lidar_sr_ros.networks import Network
+from lidar_sr_ros.training.data import INPUT_BEAMS, DenseScan
 
 _KNOTS = 41  # evenly spaced scores at which the calibration is stored
 _COMPARED = {"recovered": "{:.1%}", "ghosts": "{:.2%}", "phantoms": "{:.0f}", "iou": "{:.3f}"}
@@ -60,6 +62,43 @@ def figures(predicted: list[Prediction], tasks: list[Task]) -> dict[str, float]:
         for each, task in zip(predicted, tasks, strict=True)
     ]
     return mean_of(rows)
+
+
+@torch.no_grad()
+def drive_figures(network: Network, scans: list[DenseScan]) -> dict[str, float]:
+    """Score a memory network by ranges: the shares of the truth recovered, and of its points astray."""
+    network = network.for_inference()
+    rows = []
+    for scan in scans:
+        dense = scan.range.astype(np.float32).reshape(INPUT_BEAMS, -1, scan.range.shape[1])
+        measured = dense[:, 0]
+        truth = dense[:, 1:]
+        feed, crop = padded(scan.images | {"measured": measured}, network.halo, 1, closed=True)
+        feed["altitude"] = scan.altitude.reshape(1, *dense.shape[:2])
+        inputs = {name: torch.from_numpy(each) for name, each in feed.items()}
+        outputs = {k: v[0, ..., crop].numpy() for k, v in network(inputs).items()}
+        ranges = (
+            Prediction.of("confidence", outputs, measured, (MIN_RANGE, MAX_RANGE)).masked().range
+        )
+        right = (ranges > 0) & (np.abs(ranges - truth) < RIGHT + RIGHT_SHARE * truth)
+        astray = (ranges > 0) & (ranges < truth - PHANTOM_GAP)
+        rows.append(
+            {
+                "recovered": right.sum() / max(np.count_nonzero(truth), 1),
+                "astray": astray.sum() / max(np.count_nonzero(ranges), 1),
+            }
+        )
+    return mean_of(rows)
+
+
+def drive_table(drives: dict[str, dict[str, dict[str, float]]]) -> str:
+    """Format a memory network's figures on the drives held out."""
+    return "\n".join(
+        f"On held-out {kind} drives, {when}: {each['recovered']:.1%} recovered, "
+        f"{each['astray']:.2%} astray"
+        for kind, figures in drives.items()
+        for when, each in figures.items()
+    )
 
 
 def table(verdict: dict[str, Any]) -> str:

@@ -52,7 +52,7 @@ class DriveExamples:
             scan = replace(task.scan, clock_ns=stamp_ns)
             recall = upsampler.recall(scan)
             assert recall
-            recall = recall.at(replace(recall.pose, matrix=recall.pose.matrix @ slip()), recall.map)
+            recall = recall.at(replace(recall.pose, matrix=recall.pose.matrix @ slip()))
             upsampler.memory.insert(recall)
             if index % every < every - 1:
                 continue
@@ -71,10 +71,12 @@ def _drive(world: World, indoors: bool, random: Generator) -> Iterator[tuple[int
     lidar = random_lidar(random, indoors, INPUT_BEAMS * scale)
     lidar = replace(lidar, columns=min(lidar.columns, 1024), dropout=min(lidar.dropout, 0.005))
     speed = random.triangular(0, 1, 3) if indoors else random.triangular(0, 8, 18)
+    speed *= random.random() > 0.15  # it waits at a junction
     start = random.uniform(0, PATH_LENGTH - speed * _SCANS_A_DRIVE * PERIOD_NS / 1e9)
     motion = Motion(start, speed, random.normal(0, 0.15), random.uniform(0, 0.008))
     traffic = Traffic(world.terrain, random)
-    traffic.fill(0 if indoors else int(random.integers(12)), int(random.integers(25)))
+    vehicles, cyclists = (0, 0) if indoors else map(int, random.integers((20, 6)))
+    traffic.fill(vehicles, cyclists, int(random.integers(25)))
     hidden = random.integers(2**31)
     patchy = random.random() < 0.2
     timed = random.random() < 0.75

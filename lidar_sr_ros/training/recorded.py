@@ -27,6 +27,7 @@ class Recorded:
 
     scans: list[list[DenseScan]] = field(default_factory=list)  # by recording
     held_out: list[Task] = field(default_factory=list)
+    held_drives: list[DenseScan] = field(default_factory=list)  # for a memory network
     seen: list[Task] = field(default_factory=list)  # of recordings with nothing held out
 
 
@@ -108,4 +109,8 @@ def load(recipe: Recipe) -> Recorded:
     for source in sources:
         read = _load_drive if recipe.architecture in ON_DRIVES else _load
         read(source, recipe, 1 / len(sources), recorded)
+    # Scans of one drive share their map, so only whole drives can be held out.
+    if recipe.architecture in ON_DRIVES and len(sources) > 1:
+        for _ in range(math.ceil(len(sources) * recipe.holdout)):
+            recorded.held_drives += recorded.scans.pop()
     return recorded

@@ -25,6 +25,7 @@ from lidar_sr_ros.training.synthetic import simulated_tasks
 
 log = logging.getLogger(__name__)
 _CALIBRATION_SCANS = 24
+_MOST_CHECKED_SCANS = 110  # of simulated drives
 
 
 def begin(recipe: Recipe) -> Checkpoint:
@@ -86,20 +87,34 @@ def _calibration(recipe: Recipe, network: Network, recorded: Recorded) -> list[f
     return checking.calibration(checking.predictions(network, tasks, masked=True), tasks)
 
 
+def _check_drives(
+    recipe: Recipe, networks: dict[str, Network], recorded: Recorded
+) -> dict[str, Any]:
+    """Score memory networks on whole drives that the run has not seen."""
+    count = min(round(recipe.scans * recipe.holdout), _MOST_CHECKED_SCANS)
+    simulated = list(simulate_for(recipe.architecture, count, recipe.seed + 2**31))
+    return {
+        kind: {when: checking.drive_figures(each, scans) for when, each in networks.items()}
+        for kind, scans in {"simulated": simulated, "real": recorded.held_drives}.items()
+        if scans
+    }
+
+
 def check(checkpoint: Checkpoint, recorded: Recorded) -> dict[str, Any]:
     """Return the figures on the scans held out, and the calibration."""
     recipe = checkpoint.recipe
     network = checkpoint.network()
     held = recorded.held_out
     verdict: dict[str, Any] = {"held_out": len(held), "beams": sorted({len(t.truth) for t in held})}
+    compared = {"before": restore(Model.load(recipe.start))} if recipe.start else {}
+    compared["after"] = network
     if recipe.architecture in ON_DRIVES:  # its score goes through the first model's calibration
-        return verdict
+        return verdict | {"drives": _check_drives(recipe, compared, recorded)}
     masks = ["confidence", "none"] if network.confident else ["none"]
     if "confidence" in masks:
         verdict["calibration"] = _calibration(recipe, network, recorded)
     if held:
-        before = {"before": restore(Model.load(recipe.start))} if recipe.start else {}
-        for when, each in (before | {"after": network}).items():
+        for when, each in compared.items():
             verdict[when] = {
                 mask: checking.figures(
                     checking.predictions(each, held, masked=mask != "none"), held

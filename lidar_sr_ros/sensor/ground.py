@@ -14,14 +14,14 @@ _MOST_BELOW = 0.15  # points under the plane, for each on it; a roof or a table 
 _LEAST_SPREAD = 0.5  # metres of standard deviation, in the narrowest direction
 
 
-def ground_of(scan: RangeImage) -> np.ndarray | None:
-    """Find the ground's plane in the cloud's frame, or return None if the scan shows no clear one.
+def ground_plane(image: RangeImage) -> np.ndarray | None:
+    """Find the ground's plane in the sensor's frame, or return None if the scan shows no clear one.
 
     The plane is (a, b, c, d), such that a x + b y + c z + d is the height over it.
     """
-    sample = np.s_[:: len(scan.range) // 32 + 1, :: max(scan.range.shape[1] // _COLUMNS, 1)]
-    ranges = scan.range[sample]
-    x, y, z = (axis[sample][(ranges > 0) & (ranges < _REACH)].astype(float) for axis in scan.xyz)
+    sample = np.s_[:: len(image.range) // 32 + 1, :: max(image.range.shape[1] // _COLUMNS, 1)]
+    ranges = image.range[sample]
+    x, y, z = (axis[sample][(ranges > 0) & (ranges < _REACH)].astype(float) for axis in image.xyz)
     if len(z) < _FEWEST_POINTS:
         return None
     # A vote among tilts and heights below the sensor, of a few hundred points.
@@ -42,6 +42,14 @@ def ground_of(scan: RangeImage) -> np.ndarray | None:
     spread = np.linalg.eigvalsh(np.cov(x[near], y[near]))[0]
     if (above < -_BIN).sum() > _MOST_BELOW * near.sum() or spread < _LEAST_SPREAD**2:
         return None
-    found = np.r_[-plane[:2], 1, -plane[2]] / np.hypot(np.hypot(*plane[:2]), 1)
-    in_cloud: np.ndarray = found @ np.linalg.inv(scan.viewpoint.pose) if scan.viewpoint else found
+    found: np.ndarray = np.r_[-plane[:2], 1, -plane[2]] / np.hypot(np.hypot(*plane[:2]), 1)
+    return found
+
+
+def ground_of(image: RangeImage) -> np.ndarray | None:
+    """Return the `ground_plane` in the cloud's frame."""
+    plane = ground_plane(image)
+    if plane is None or not image.viewpoint:
+        return plane
+    in_cloud: np.ndarray = plane @ np.linalg.inv(image.viewpoint.pose)
     return in_cloud

@@ -1,0 +1,47 @@
+"""A placed scan in its level frame."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from lidar_sr_ros.cloud.motion import Pose
+from lidar_sr_ros.memory.things.segments import Returns, returns_of
+from lidar_sr_ros.memory.things.terrain import level_frame, terrain_of
+from lidar_sr_ros.sensor.reproject import Located, transformed
+from lidar_sr_ros.sensor.scan import Scan
+
+
+@dataclass(frozen=True, eq=False)
+class LevelScan:
+    """A scan, the ground under it, and its returns above that ground."""
+
+    scan: Scan
+    pose: Pose
+    from_sensor: np.ndarray  # 4x4
+    to_sensor: np.ndarray
+    terrain: np.ndarray
+    returns: Returns
+
+    @classmethod
+    def of(cls, scan: Scan, pose: Pose, xyz: np.ndarray, before: "LevelScan | None") -> "LevelScan":
+        """Level a scan, whose deskewed points are the (3, H * W) `xyz`."""
+        from_sensor = level_frame(scan, before.from_sensor if before else None)
+        xyz = transformed(xyz, from_sensor)
+        terrain = terrain_of(xyz.reshape(scan.xyz.shape), scan.range)
+        returns = returns_of(xyz, scan.range, scan.offsets, terrain)
+        return cls(scan, pose, from_sensor, np.linalg.inv(from_sensor), terrain, returns)
+
+    def motion_from(self, before: "LevelScan") -> np.ndarray:
+        """Return the 4x4 transform from another scan's level frame into this one's."""
+        of_sensor = np.linalg.inv(self.pose.matrix) @ before.pose.matrix
+        motion: np.ndarray = self.from_sensor @ of_sensor @ before.to_sensor
+        return motion
+
+    def locate(self, xyz: np.ndarray) -> Located:
+        """Find where (3, N) points of the level frame fall in the output's image."""
+        return self.scan.locate(transformed(xyz, self.to_sensor), self.pose.skew)
+
+    def turn_to_sensor(self, vectors: np.ndarray) -> np.ndarray:
+        """Turn (T, 2) vectors along the ground to the sensor's axes, as (3, T)."""
+        turned: np.ndarray = (self.to_sensor[:3, :2] @ vectors.T).astype(np.float32)
+        return turned

@@ -1,0 +1,114 @@
+"""One scan's step of the tracks: predict, associate, match, judge, and carry along."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from lidar_sr_ros.memory.earlier import EarlierPoints
+from lidar_sr_ros.memory.moving import APPEARED
+from lidar_sr_ros.memory.things import judgement, kalman
+from lidar_sr_ros.memory.things.association import associate
+from lidar_sr_ros.memory.things.carrying import carry_along
+from lidar_sr_ros.memory.things.creeping import RESTING, watch_ranges
+from lidar_sr_ros.memory.things.footprints import Footprints, footprints_of
+from lidar_sr_ros.memory.things.judgement import Sighting
+from lidar_sr_ros.memory.things.levelled import LevelScan
+from lidar_sr_ros.memory.things.matching import match
+from lidar_sr_ros.memory.things.pairs import Pairs
+from lidar_sr_ros.memory.things.tracks import (
+    MOST_TRACKS,
+    Tracks,
+    Verdict,
+    forget,
+    members_of,
+    renew,
+    shift_points,
+    undo_sweep,
+)
+from lidar_sr_ros.settings import PERIOD_NS
+
+
+@dataclass(frozen=True, eq=False)
+class Things:
+    """What one scan has made of the things round the sensor."""
+
+    level: LevelScan
+    tracks: Tracks  # for the next scan
+    carried: EarlierPoints
+    footprints: Footprints
+    moving_pixels: np.ndarray  # flat indices of the returns on things that move
+    moving_velocities: np.ndarray  # (3, N) of those, along the sensor's axes
+    debug: dict
+
+    @cached_property
+    def velocity(self) -> np.ndarray:
+        """Each measured pixel's velocity over the ground, as (3, H, W) along the sensor's axes."""
+        image = np.zeros_like(self.level.scan.xyz)
+        image.reshape(3, -1)[:, self.moving_pixels] = self.moving_velocities
+        return image
+
+    @property
+    def moving(self) -> int:
+        """The number of tracks that move."""
+        return int(np.count_nonzero(self.tracks.state["verdict"] == Verdict.MOVING))
+
+
+def track(before: Things | None, level: LevelScan, flags: np.ndarray) -> Things:
+    """Take the tracks through a scan. `flags` are those of `moving.compare_with_earlier`."""
+    scan = level.scan
+    returns = level.returns
+    flags = flags.ravel()[returns.pixel]
+
+    tracks = Tracks.none()
+    elapsed = PERIOD_NS / 1e9
+    if before:
+        elapsed = (scan.time_ns - before.level.scan.time_ns) / 1e9
+        motion = level.motion_from(before.level)
+        tracks = kalman.predict(before.tracks, motion, elapsed, level.terrain)
+
+    room = MOST_TRACKS - len(tracks.state)
+    owner, new = associate(tracks, returns, scan.dense.locator, scan.offsets, room)
+    tracks = tracks.with_new(kalman.new_states(new))
+    state = tracks.state
+    members = members_of(owner, len(state))
+    sighting = Sighting.of(state, members, owner, flags)
+
+    lost = judgement.lost_tracks(state, sighting, kalman.significance(state))
+    kalman.reopen(state, lost, elapsed)
+    for each in np.flatnonzero(lost).tolist():
+        forget(tracks, each, 1)
+
+    met = sighting.sizes > 0
+    wanted = met & ~sighting.still & (state["hits"] > 0)
+    priors = kalman.position_information(state)
+    matches = match(tracks, priors, returns, members, wanted, flags & APPEARED > 0, Pairs.room())
+    matches.shift[sighting.still] = -elapsed * state["velocity"][sighting.still]
+    kalman.correct(state, matches.shift, matches.information, sighting.still)
+    sureness = kalman.significance(state)
+    turns = kalman.steer(state, matches.turn, sureness * met, elapsed)
+    shift_points(tracks, matches.shift, turns, level.terrain)
+
+    judgement.judge(tracks, level, sighting, matches.misfit, sureness, elapsed)
+    resting = bool(np.linalg.norm(level.pose.twist[:3]) < RESTING)
+    watch_ranges(state, returns, members, abs(elapsed), resting)
+    undo_sweep(tracks)
+    carried = carry_along(tracks, level, members, matches.misfit, elapsed)
+
+    moving = np.append(state["verdict"] == Verdict.MOVING, False)[owner]
+    intensity = scan.image.intensity.reshape(2, -1)
+    return Things(
+        level,
+        renew(tracks, judgement.survivors(state), returns, members, intensity),
+        carried,
+        footprints_of(tracks, returns, owner),
+        returns.pixel[moving],
+        level.turn_to_sensor(state["velocity"]).take(owner[moving], 1),
+        dict(
+            state=state,
+            sizes=sighting.sizes,
+            misfit=matches.misfit,
+            dev=sureness,
+            ap=sighting.appeared,
+        ),
+    )
