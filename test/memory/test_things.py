@@ -140,15 +140,31 @@ SCENES = {
     "a car brakes hard": ((cruise, lambda t: car(15 + braking(t, 13, 1, 1.5), 3.2)), 10, 28),
     "a car turns": ((rest, turning), 10, 32),
     "a car stops behind a lorry": (
-        (rest, lambda t: box(10, 0, 2.5, 12, 0, 3) + car(24, braking(t, 8, 1.4, 0.5) - 22, np.pi / 2)),
+        (
+            rest,
+            lambda t: box(10, 0, 2.5, 12, 0, 3) + car(24, braking(t, 8, 1.4, 0.5) - 22, np.pi / 2),
+        ),
         12,
         26,
     ),
     "a bus crosses": ((cruise, lambda t: box(19, 12 - 9 * t, 2.5, 11, 0.3, 3.2)), 6, 22),
     "two people pass": ((rest, lambda t: person(6, 1.5 * t - 2) + person(6.6, 2 - 1.5 * t)), 8, 24),
-    "a person steps aside": ((lambda t: 2 * t, lambda t: person(6.5, 1.6 * max(t - 1.5, 0))), 14, 32),
+    "a person steps aside": (
+        (lambda t: 2 * t, lambda t: person(6.5, 1.6 * max(t - 1.5, 0))),
+        14,
+        32,
+    ),
     "a crowd": (
-        (rest, lambda t: [part for n in range(9) for part in person(6 + 0.7 * (n % 3), 0.8 * (n // 3) + (n % 2 * 2 - 1) * (1.3 * t - 1))]),
+        (
+            rest,
+            lambda t: [
+                part
+                for n in range(9)
+                for part in person(
+                    6 + 0.7 * (n % 3), 0.8 * (n // 3) + (n % 2 * 2 - 1) * (1.3 * t - 1)
+                )
+            ],
+        ),
         4,
         18,
     ),
@@ -165,7 +181,9 @@ def test_no_ghost_is_left(name):
 def test_a_passing_car_is_made_dense_and_has_its_velocity():
     cloud = clouds_of(PASSING, 20)[-1]
     near = (np.abs(cloud["x"] - 17.5) < 2.6) & (np.abs(cloud["y"] + 4) < 1.3) & (cloud["z"] > -1.65)
-    measured, generated, standing, carried = (cloud[near & (cloud["source"] == n)] for n in range(4))
+    measured, generated, standing, carried = (
+        cloud[near & (cloud["source"] == n)] for n in range(4)
+    )
     assert len(carried) == np.count_nonzero(cloud["source"] == MOVING) > 5 * len(measured) > 50
     assert not len(standing)
     assert np.percentile(clearance(carried, PASSING, 19), 95) < 0.1
@@ -211,11 +229,11 @@ def test_lookahead_tracks_backwards():
 
 
 def test_a_far_car_is_carried_while_it_falls_between_the_beams_but_not_for_long():
-    scene = rest, lambda t: car(20 + 12 * t, -4)
-    scans = [scan_at(scene, index) for index in range(18)]
-    scans[10:] = [blanked(each, (np.abs(each["y"] + 4) < 1) & (each["z"] > -1.7)) for each in scans[10:]]
-    counts = [np.count_nonzero(each["source"] == MOVING) for each in play(scans)]
-    assert min(counts[9:12]) > 10
+    scene = rest, lambda t: box(18 + 12 * t, -4, 4.3, 1.8, 0.3, 1.0)
+    clouds = clouds_of(scene, 20)[10:]
+    seen = [(each["vx"] > 1)[each["source"] == 0].any() for each in clouds]
+    counts = [np.count_nonzero(each["source"] == MOVING) for each in clouds]
+    assert min(counts[seen.index(False) :][:2]) > 10, (seen, counts)
     assert counts[-2:] == [0, 0]
 
 
@@ -225,7 +243,9 @@ def test_parked_cars_stand_and_keep_their_earlier_points():
     assert not any(each["vx"].any() or each["vy"].any() for each in clouds)
     cloud = clouds[-1]
     on_cars = cloud[(np.abs(cloud["y"] + 4) < 1) & (cloud["z"] > -1.5)]
-    assert np.count_nonzero(on_cars["source"] == STANDING) > np.count_nonzero(on_cars["source"] == 0)
+    assert np.count_nonzero(on_cars["source"] == STANDING) > np.count_nonzero(
+        on_cars["source"] == 0
+    )
 
 
 def test_spray_is_not_carried():
@@ -269,18 +289,25 @@ def test_tracks_and_their_points_are_bounded():
         places = np.arange(400)
         spots = 4 * np.sqrt(places / 3 + 1) * np.exp(2.4j * places)
         near = [part for n in range(12) for part in car(6 * (n // 2) - 15 + 5 * t, n % 2 * 6 - 3)]
-        return near + [p for z in spots[abs(spots.imag) > 5] for p in person(z.real + t, z.imag / 4.5)]
+        return near + [
+            p for z in spots[abs(spots.imag) > 5] for p in person(z.real + t, z.imag / 4.5)
+        ]
 
     upsampler = Upsampler()
     for index in range(14):
-        last = upsampler.remember(upsampler.project(scan_at((rest, crowd), index), START + index * TICK))
+        last = upsampler.remember(
+            upsampler.project(scan_at((rest, crowd), index), START + index * TICK)
+        )
     assert 8 < last.things.moving < len(last.things.tracks.state) <= tracks.MOST_TRACKS
     assert tracks.MOST_POINTS / 3 < last.things.tracks.points.shape[1] <= tracks.MOST_POINTS
 
 
 def test_a_forest_of_posts_gets_no_more_than_the_most_tracks():
     ranges = np.where(np.arange(WIDTH) % 3 > 0, 10 + np.arange(WIDTH) // 3 % 20 * 2.5, np.nan)
-    ranges = np.fmin(ranges / np.hypot(RAYS[..., 0], RAYS[..., 1]), np.where(RAYS[..., 2] < 0, -HEIGHT / RAYS[..., 2], np.nan))
+    ranges = np.fmin(
+        ranges / np.hypot(RAYS[..., 0], RAYS[..., 1]),
+        np.where(RAYS[..., 2] < 0, -HEIGHT / RAYS[..., 2], np.nan),
+    )
     upsampler = Upsampler()
     recall = upsampler.remember(upsampler.project(records(RAYS * ranges[..., None], ranges), START))
     assert recall.things.level.returns.segment.max() > tracks.MOST_TRACKS
@@ -293,7 +320,9 @@ def test_returns_that_touch_from_above_share_a_segment(seed):
     points = random.uniform((-9, -9, 0), (9, 9, 4), (8 * 64, 3)).T.astype("f4").copy()
     ranges = np.linalg.norm(points, axis=0).reshape(8, 64)
     found = returns_of(points, ranges, np.zeros(64, "f4"), np.zeros((72, 72), "f4"))
-    np.testing.assert_array_equal(found.pixel, np.flatnonzero((points[2] > 0.25) & (points[2] < 3.2)))
+    np.testing.assert_array_equal(
+        found.pixel, np.flatnonzero((points[2] > 0.25) & (points[2] < 3.2))
+    )
     plan = found.xyz[0] + 1j * found.xyz[1]
     touching = np.abs(plan[:, None] - plan) < 0.35
     assert (found.segment[:, None] == found.segment)[touching].all()

@@ -37,7 +37,9 @@ def watch_ranges(
         reach = reaches[count // 4 : count - count // 4].mean()
         same_view = abs(size - state.anchor_size) <= _SAME_SIZE * state.anchor_size
         if not same_view or state.adrift > _LONGEST_ADRIFT:
-            state.anchor[:] = state.centre * reach / (np.hypot(state.centre[0], state.centre[1]) + 1e-9)
+            state.anchor[:] = (
+                state.centre * reach / (np.hypot(state.centre[0], state.centre[1]) + 1e-9)
+            )
             state.anchor_size = size * (state.hits > 1)
             state.adrift = 0
             continue

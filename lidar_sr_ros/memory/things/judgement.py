@@ -9,8 +9,8 @@ import numpy as np
 
 from lidar_sr_ros.memory.beams import doubts_of, rays_through
 from lidar_sr_ros.memory.earlier import Doubt
-from lidar_sr_ros.memory.moving import APPEARED
 from lidar_sr_ros.memory.local_map import STEADY
+from lidar_sr_ros.memory.moving import APPEARED
 from lidar_sr_ros.memory.things.levelled import LevelScan
 from lidar_sr_ros.memory.things.tracks import (
     FIRST_X,
@@ -100,7 +100,9 @@ def _is_proven(state: Any, speed: float, blur: float, misfit: float, sureness: f
     """Return whether both witnesses show that a thing moves. `blur` is its false speed."""
     matched = state.hits >= SETTLED and misfit < WORST_MISFIT and sureness > _SURE
     clear = speed > _SLOWEST + 2 * blur or (speed > _SLOWEST and state.travelled > _LONG_WAY)
-    proven: bool = matched and clear and state.evidence > (_PROOF if speed > _BRISK else _SLOW_PROOF)
+    proven: bool = (
+        matched and clear and state.evidence > (_PROOF if speed > _BRISK else _SLOW_PROOF)
+    )
     return proven
 
 

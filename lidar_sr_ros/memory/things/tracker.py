@@ -39,7 +39,6 @@ class Things:
     footprints: Footprints
     moving_pixels: np.ndarray  # flat indices of the returns on things that move
     moving_velocities: np.ndarray  # (3, N) of those, along the sensor's axes
-    debug: dict
 
     @cached_property
     def velocity(self) -> np.ndarray:
@@ -104,11 +103,4 @@ def track(before: Things | None, level: LevelScan, flags: np.ndarray) -> Things:
         footprints_of(tracks, returns, owner),
         returns.pixel[moving],
         level.turn_to_sensor(state["velocity"]).take(owner[moving], 1),
-        dict(
-            state=state,
-            sizes=sighting.sizes,
-            misfit=matches.misfit,
-            dev=sureness,
-            ap=sighting.appeared,
-        ),
     )
