@@ -41,3 +41,15 @@ def test_the_default_path_keeps_its_accuracy_and_its_poses(real_data):
     assert organized > 0.895
     assert for_detectors > 0.935
     assert phantoms < 120
+
+
+@pytest.mark.parametrize("drive", ["kitti_town", "os1_64_campus"])
+def test_generated_points_are_as_bright_as_the_withheld_ones(real_data, drive):
+    dense, _ = drive_of(real_data / "sequences" / drive)
+    truth = dense[5]
+    cloud = Upsampler(memory=0)(truth[::4])
+    same_place = np.linalg.norm(xyz(cloud) - truth[..., :3], axis=-1) < 0.3
+    same_place[::4] = False
+    assert cloud["intensity"][same_place].mean() == pytest.approx(
+        truth[same_place, 3].mean(), rel=0.2
+    )

@@ -56,7 +56,7 @@ class Recipe(Options):
         1000, "Most scans to keep of all recordings, evenly spread", bounds=(1, 10**6)
     )
     holdout: float = option(
-        0.15, "Share at the end of each recording that is kept for checking", bounds=(0, 0.5)
+        0.15, "Share of the data that is kept for checking", bounds=(0, 0.5)
     )
     real_share: float = option(0.25, "Share of crops taken from the real scans", bounds=(0, 1))
     scales: tuple[int, ...] = option(

@@ -250,6 +250,25 @@ def test_on_a_real_drive_it_gives_the_librarys_annotated_clouds_and_follows_max_
     assert cloud["age"].max() == pytest.approx(0.3)
 
 
+@pytest.mark.parametrize("drive", ["kitti_junction", "kitti_town"])
+def test_with_no_setting_it_tracks_real_traffic_and_counts_the_tracks(real_data, drive):
+    files = sorted((real_data / "sequences" / drive).glob("*.npz"))[:24]
+    library = Upsampler(extra_outputs=["topic=/annotated layout=annotated"])
+    carried = 0
+    with Probe(reliable=True) as probe:
+        probe.listen()
+        probe.connect()
+        for tick, file in enumerate(files, 1):
+            points = codec.as_records(range_images.read_points(file)[::4])
+            cloud = codec.decode(exchange(probe, points, tick * TICK))
+            default, annotated = library.process(points, tick * TICK).values()
+            assert cloud.tobytes() == default.points.tobytes()
+            carried += np.count_nonzero(annotated.points["source"] == 3)
+        figures = diagnosis(probe, "")[1]
+    assert carried > 1000
+    assert 0 < int(figures["moving_tracks"]) < int(figures["tracks"]) < int(figures["track_points"])
+
+
 def test_measured_points_go_out_while_it_warms_up_and_when_inference_fails(tmp_path):
     """The runtime is real; files hold it back, and later make it fail."""
     prelude = f"""

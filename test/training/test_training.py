@@ -16,6 +16,7 @@ from lidar_sr_ros.inference.weights import restore
 from lidar_sr_ros.support.threads import Threads
 from lidar_sr_ros.training import loop
 from lidar_sr_ros.training.batches import Batches
+from lidar_sr_ros.training.checking import drive_figures
 from lidar_sr_ros.training.checkpoint import Checkpoint
 from lidar_sr_ros.training.export import TOLERANCE, disagreement
 from lidar_sr_ros.training.recipe import Recipe
@@ -52,6 +53,21 @@ def test_a_memory_network_learns_from_a_drive(tmp_path):
         return network.training_loss(batch)[0]
 
     assert loss(60) < 0.7 * loss(1)
+
+
+def test_a_memory_network_is_checked_on_a_whole_drive_that_it_did_not_learn_from(tmp_path):
+    for name, count in (("first", 6), ("second", 5)):
+        write_drive(tmp_path / name, map(dense_scan, range(count)))
+    data = str(tmp_path / "first"), str(tmp_path / "second")
+    both = load(Recipe("fusion", data=data, scales=(4,), holdout=0.0))
+    recorded = load(Recipe("fusion", data=data, scales=(4,)))
+    assert [len(each) for each in both.scans] == [
+        *map(len, recorded.scans),
+        len(recorded.held_drives),
+    ]
+    figures = drive_figures(restore(Model.load("memory")), recorded.held_drives)
+    assert figures["recovered"] > 0.7
+    assert figures["astray"] < 0.05
 
 
 def test_a_retired_architecture_begins_no_new_run(tmp_path):
