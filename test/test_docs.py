@@ -105,6 +105,7 @@ def test_every_python_example_is_tested_here():
         "README.md",
         "evaluate.md",
         "settings.md",
+        "tracking.md",
         "training.md",
     ]
 
@@ -128,6 +129,13 @@ def test_the_readmes_program_gives_the_files_of_its_command(cli, tmp_path, monke
     np.testing.assert_allclose(np.loadtxt("scans/times.txt") * 1e9, names["stamps"])
     poses = np.loadtxt("scans/poses.txt").reshape(4, 3, 4)
     np.testing.assert_array_equal(poses, np.array(names["poses"])[:, :3])
+
+
+def test_the_example_of_tracking_prints_a_line_for_each_scan(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    write_drive(tmp_path / "my_bag", [dense_scan(index)[::4] for index in range(3)])
+    run_example("tracking.md")
+    assert capsys.readouterr().out.splitlines() == ["0 [] []"] * 3
 
 
 def test_the_example_of_the_simulator_runs():
