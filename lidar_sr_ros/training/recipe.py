@@ -55,9 +55,7 @@ class Recipe(Options):
     most_scans: int = option(
         1000, "Most scans to keep of all recordings, evenly spread", bounds=(1, 10**6)
     )
-    holdout: float = option(
-        0.15, "Share of the data that is kept for checking", bounds=(0, 0.5)
-    )
+    holdout: float = option(0.15, "Share of the data that is kept for checking", bounds=(0, 0.5))
     real_share: float = option(0.25, "Share of crops taken from the real scans", bounds=(0, 1))
     scales: tuple[int, ...] = option(
         (2, 4, 8, 16),
