@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 from support import blanked, changed, directions, planar_pose, records, xyz
 
 from lidar_sr_ros import Status, Upsampler
+from lidar_sr_ros.memory.moving import standing_points
 from lidar_sr_ros.memory.things import tracks
 from lidar_sr_ros.memory.things.segments import returns_of
 
@@ -282,6 +283,23 @@ def test_a_thing_that_moves_stays_out_of_the_map_and_so_out_of_the_pose():
     np.testing.assert_allclose(results[-1].pose, planar_pose(10.2, 0, 0), atol=0.1)
     _, y, z = upsampler.memory.last.map.seen_from(np.eye(4))
     assert np.count_nonzero((np.abs(y - 3.5) < 1.5) & (z > -1.4)) < 20
+
+
+def test_a_roof_that_keeps_pace_stays_out_of_the_map_even_without_a_track():
+    scene = cruise, lambda t: car(6 * t + 7, 0)
+    upsampler = Upsampler()
+    for index in range(6):
+        recall = upsampler.remember(upsampler.project(scan_at(scene, index), START + index * TICK))
+
+    def on_roof(x, y, z):
+        return np.count_nonzero(
+            (np.abs(x - 6.7) < 1) & (np.abs(y) < 0.7) & (np.abs(z + 0.35) < 0.03)
+        )
+
+    raised = recall.things.level.returns.pixel
+    entering = standing_points(recall.scan, recall.flags, raised, raised[:0])
+    assert on_roof(*recall.scan.xyz) > 20
+    assert on_roof(*entering.values[:3]) == 0
 
 
 def test_tracks_and_their_points_are_bounded():
