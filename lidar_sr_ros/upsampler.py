@@ -241,11 +241,11 @@ class Upsampler:
         outputs: Sequence[Output] | None = None,
     ) -> Result:
         """Write each output's cloud, and give it its pose."""
-        velocity = recall.things.velocity if recall else None
+        things = recall.things if recall else None
         pose = recall.cloud_pose if recall else None
         clouds = {}
         for output in settings.outputs if outputs is None else outputs:
-            cloud = render(scan, prediction, earlier, output, settings, velocity)
+            cloud = render(scan, prediction, earlier, output, settings, things)
             own = pose
             if pose is not None and output.form.in_detector_frame:
                 own = self.rig.in_detector_frame(pose, scan.mount)

@@ -8,6 +8,7 @@ from lidar_sr_ros.cloud import fields
 from lidar_sr_ros.cloud.layouts import Layout
 from lidar_sr_ros.inference.masks import Generated, Prediction
 from lidar_sr_ros.memory.earlier import EarlierPoints
+from lidar_sr_ros.memory.things.tracker import Things
 from lidar_sr_ros.output import organized
 from lidar_sr_ros.output.carry import carry
 from lidar_sr_ros.output.consumers import lay_out
@@ -23,18 +24,18 @@ def render(
     earlier: EarlierPoints | None,
     output: Output,
     settings: Settings,
-    velocity: np.ndarray | None = None,
+    things: Things | None = None,
 ) -> Cloud:
     """Return one output's cloud. Without a prediction, the generated rows stay empty.
 
-    `velocity` is that of the measured pixels, where it is known.
+    `things` give the velocities, for a layout that has them.
     """
     if output.measured_only:
-        return assemble(replace(scan, dense=scan.dense.measured), None, None, output.form, velocity)
+        return assemble(replace(scan, dense=scan.dense.measured), None, None, output.form, things)
     if not prediction:
         return assemble(scan, None, None, output.form)
     added = added_points(scan, prediction, earlier, output, settings)
-    return assemble(scan, *added, output.form, velocity)
+    return assemble(scan, *added, output.form, things)
 
 
 def added_points(
@@ -62,7 +63,7 @@ def assemble(
     generated: Generated | None,
     earlier: EarlierPoints | None,
     layout: Layout,
-    velocity: np.ndarray | None = None,
+    things: Things | None = None,
 ) -> Cloud:
     """Put the measured, generated and earlier points together in a layout."""
     beams, scale, width = scan.shape
@@ -73,8 +74,8 @@ def assemble(
         return Cloud(organized.with_extra(points, *extra))
     appended = _appended(scan, earlier, points.dtype) if earlier else None
     images = {}
-    if velocity is not None and "vx" in layout.fields:
-        images["vx"], images["vy"], _ = organized.velocities(scan, generated.range, velocity)
+    if things and "vx" in layout.fields:
+        images["vx"], images["vy"], _ = organized.velocities(scan, generated.range, things.velocity)
     return lay_out(layout, Flat(points, extra, appended, images), scan.stamp_ns, scan.mount)
 
 

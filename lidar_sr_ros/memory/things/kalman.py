@@ -77,21 +77,25 @@ def position_information(state: np.ndarray) -> np.ndarray:
 
 
 def correct(
-    state: np.ndarray, shifts: np.ndarray, information: np.ndarray, still: np.ndarray
+    state: np.ndarray,
+    priors: np.ndarray,
+    shifts: np.ndarray,
+    information: np.ndarray,
+    still: np.ndarray,
 ) -> None:
     """Update the tracks' motion. Those that are `still` are at rest.
 
-    `shifts` are the likeliest corrections of the positions, and `information` is what the match adds.
+    `priors` is their `position_information`. `shifts` are the likeliest corrections of the positions,
+    and `information` is what the match adds.
     """
     information[still] = np.eye(2) / _AT_REST**2
     covariance = state["covariance"]
-    before = position_information(state)
-    gain = covariance[:, :, :2] @ before
+    gain = covariance[:, :, :2] @ priors
     change = (gain @ shifts[..., None])[..., 0]
     goes = ~still[:, None]
     state["velocity"] = (state["velocity"] + change[:, 2:4]) * goes
     state["acceleration"] = (state["acceleration"] + change[:, 4:]) * goes
-    learned = covariance[:, :2, :2] - _inverse(before + information)
+    learned = covariance[:, :2, :2] - _inverse(priors + information)
     state["covariance"] = covariance - gain @ learned @ gain.swapaxes(1, 2)
 
 

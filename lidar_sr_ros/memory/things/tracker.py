@@ -83,7 +83,7 @@ def track(before: Things | None, level: LevelScan, flags: np.ndarray) -> Things:
     priors = kalman.position_information(state)
     matches = match(tracks, priors, returns, members, wanted, flags & APPEARED > 0, Pairs.room())
     matches.shift[sighting.still] = -elapsed * state["velocity"][sighting.still]
-    kalman.correct(state, matches.shift, matches.information, sighting.still)
+    kalman.correct(state, priors, matches.shift, matches.information, sighting.still)
     sureness = kalman.significance(state)
     turns = kalman.steer(state, matches.turn, sureness * met, elapsed)
     shift_points(tracks, matches.shift, turns, level.terrain)
