@@ -66,7 +66,8 @@ def free_space_check(local_map: LocalMap, things: Things) -> tuple[EarlierPoints
     first_old = local_map.starts[np.count_nonzero(np.abs(ages) < _CREEP_SECONDS)]
     beams = scan.range, scan.dense.altitude
     ground = level.from_sensor, level.terrain
-    verdicts = verdicts_on_map(xyz, located, first_old, *beams, *ground, things.footprints)
+    steady = points.flags & STEADY > 0
+    verdicts = verdicts_on_map(xyz, located, steady, first_old, *beams, *ground, things.footprints)
     doubt = doubts_of(located, scan)
     unseen = _weigh(doubt, verdicts, points.flags, points.values[UNSEEN], elapsed)
     counts = np.diff(local_map.starts)
@@ -76,6 +77,6 @@ def free_space_check(local_map: LocalMap, things: Things) -> tuple[EarlierPoints
         EarlierPoints.standing(located, intensity, ages.astype(np.float32).repeat(counts)),
         scans_ago=ranks.astype(np.uint8).repeat(counts),
         doubt=doubt,
-        steady=points.flags & STEADY > 0,
+        steady=steady,
     )
     return earlier, unseen

@@ -27,7 +27,8 @@ def _things_of(
     """Track the things in a placed scan, and return them with the flags of its pixels."""
     xyz = scan.deskew(pose.skew, scan.xyz, np.arange(len(scan.offsets))).reshape(3, -1)
     flags = compare_with_earlier(local_map, scan, pose, xyz)
-    level = LevelScan.of(scan, pose, xyz, before.level if before else None)
+    traffic = before.far_traffic(pose, scan.time_ns) if before else np.zeros((3, 0), np.float32)
+    level = LevelScan.of(scan, pose, xyz, before.level if before else None, traffic)
     return track(before, level, flags), flags
 
 

@@ -32,7 +32,7 @@ from lidar_sr_ros.support.jit import compiled, inlined
 
 _OWN_BODY = 2.0  # metres from the sensor, within which a thing may be the vehicle itself
 # Metres between two beams: from which they may pass over and under a car, and miss it wholly.
-_WIDE_GAP, _CAR_GAP = 0.6, 0.7
+WIDE_GAP, _CAR_GAP = 0.6, 0.7
 _CLEARANCE = 0.4  # metres over the ground, under which a beam may pass beneath a vehicle
 _MOST_REFUTED = 0.3  # share of a thing's carried points, beyond which its track is wrong
 _LONGEST_UNSEEN = 0.75  # seconds for which no beam need bear a point out
@@ -124,7 +124,8 @@ def _borne_out(
 ) -> np.ndarray:
     """Return which of one track's points, with these indices and places, may go out.
 
-    A near thing shows its whole outline, so its points must lie behind its own returns.
+    A near thing shows its whole outline, so its points must lie behind its own returns. Only a
+    track that runs smoothly is believed to have a bumper before them.
     """
     kept = np.zeros(len(index), np.bool_)
     if np.count_nonzero(doubt == Doubt.REFUTED.value) > _MOST_REFUTED * len(index):
@@ -139,7 +140,9 @@ def _borne_out(
             continue
         x, y, z = xyz[0, n], xyz[1, n], xyz[2, n]
         column = nearest(max(columns[n], np.float32(0)))
-        front = min(fronts[0, column], fronts[1, column] + _setback(z))
+        front = fronts[0, column]
+        if not state.jolted:
+            front = min(front, fronts[1, column] + _setback(z))
         behind_own = np.sqrt(x * x + y * y) > front - _PROTRUSION
         in_view = doubt[n] == Doubt.NONE.value
         points[UNSEEN, i] = 0 if behind_own and in_view else points[UNSEEN, i] + elapsed
@@ -177,7 +180,7 @@ def _check(
         if starts[track] == starts[track + 1]:
             continue
         own = slice(starts[track], starts[track + 1])
-        if gaps[track] > _WIDE_GAP:
+        if gaps[track] > WIDE_GAP:
             _spare_far_cars(doubt[own], located.row[own] / scale, xyz[2, own], gaps[track])
         seen = members.returns[members.starts[track] : members.starts[track + 1]]
         fronts = _fronts(returns, seen, width)

@@ -91,6 +91,7 @@ def _spread(view: np.ndarray, footprints: Footprints) -> None:
 def verdicts_on_map(
     xyz: np.ndarray,
     located: Located,
+    steady: np.ndarray,
     first_old: int,
     ranges: np.ndarray,
     altitude: np.ndarray,
@@ -102,7 +103,8 @@ def verdicts_on_map(
 
     The ground stands, and so does what is out of every road user's reach. A thing is doubtful if
     the scan's beams go through more of its old points than they meet, however slowly it has left.
-    Those begin at `first_old`.
+    Those begin at `first_old`. A point that was never `steady` has left once a beam goes through
+    it, though its thing may stand: it was a passer-by's, close to a wall.
     """
     pose = from_sensor.astype(np.float32)
     cells = np.empty(xyz.shape[1], np.uint32)
@@ -140,4 +142,8 @@ def verdicts_on_map(
     found = np.empty(len(cells), np.uint8)
     for i, cell in enumerate(cells):
         found[i] = verdicts[view[cell]]
+    for i in np.flatnonzero((cells > 0) & ~steady):
+        place = located.row[i], located.column[i], located.range[i]
+        if beam_outcome(ranges, altitude, *place) == THROUGH:
+            found[i] = Verdict.MOVING.value
     return found

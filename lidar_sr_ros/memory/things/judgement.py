@@ -40,6 +40,8 @@ _VACATED_SCANS, _MOST_TESTED = 3, 64  # the age and the number of the points who
 _LONGEST_SLIDE = 2.5  # metres that a beam can slide over a parked car
 _LONGEST_REST = 1.5  # seconds after which a thing that has stopped goes back to the map
 _REST_A_METRE = 0.5  # seconds of that, which each metre of travel earns
+_JOLT, _JOLT_SHARE = 0.1, 0.005  # metres, and of range, by which a match comes unexpectedly nearer
+_JOLT_SECONDS = 0.35
 _LONGEST_MISSED, _LONGEST_MISSED_OTHERS = 0.55, 0.15  # seconds, for a thing that moves and others
 
 
@@ -70,6 +72,17 @@ def lost_tracks(state: np.ndarray, sighting: Sighting, sureness: np.ndarray) -> 
     appearing = (sighting.appeared >= many) & (state["evidence"] > _PROOF)
     lost: np.ndarray = appearing & (sureness < _SURE) & (state["hits"] >= SETTLED)
     return lost
+
+
+def note_jolts(state: np.ndarray, shifts: np.ndarray, elapsed: float) -> None:
+    """Mark the settled tracks that a match has pulled towards the sensor.
+
+    A beam that drops from a windscreen to a bumper does that, and leaves the old bumper in the air.
+    """
+    distances = np.hypot(*state["centre"].T)
+    pull = -(shifts * state["centre"]).sum(1) / (distances + 1e-9)
+    jolted = (pull > _JOLT + _JOLT_SHARE * distances) & (state["hits"] > 2 * SETTLED)
+    state["jolted"] = np.where(jolted, _JOLT_SECONDS, (state["jolted"] - elapsed).clip(0))
 
 
 @compiled

@@ -23,11 +23,23 @@ class LevelScan:
     returns: Returns
 
     @classmethod
-    def of(cls, scan: Scan, pose: Pose, xyz: np.ndarray, before: "LevelScan | None") -> "LevelScan":
-        """Level a scan, whose deskewed points are the (3, H * W) `xyz`."""
+    def of(
+        cls,
+        scan: Scan,
+        pose: Pose,
+        xyz: np.ndarray,
+        before: "LevelScan | None",
+        traffic: np.ndarray,
+    ) -> "LevelScan":
+        """Level a scan, whose deskewed points are the (3, H * W) `xyz`.
+
+        Vehicles may hide the ground at the (3, N) places of `traffic`, in the sensor's frame.
+        """
         from_sensor = level_frame(scan, before.from_sensor if before else None)
         xyz = transformed(xyz, from_sensor)
-        terrain = terrain_of(xyz.reshape(scan.xyz.shape), scan.range)
+        terrain = terrain_of(
+            xyz.reshape(scan.xyz.shape), scan.range, transformed(traffic, from_sensor)
+        )
         returns = returns_of(xyz, scan.range, scan.offsets, terrain)
         return cls(scan, pose, from_sensor, np.linalg.inv(from_sensor), terrain, returns)
 

@@ -102,11 +102,16 @@ def _fill(terrain: np.ndarray, known: np.ndarray) -> None:
 
 
 @compiled
-def terrain_of(xyz: np.ndarray, ranges: np.ndarray) -> np.ndarray:
+def terrain_of(xyz: np.ndarray, ranges: np.ndarray, traffic: np.ndarray) -> np.ndarray:
     """Return a grid of the ground's heights, from a scan's (3, H, W) points in the level frame.
 
-    Each column is walked outwards, for as long as it rises no faster than a road does.
+    Each column is walked outwards, for as long as it rises no faster than a road does. A far
+    bumper would pass for that, so nothing counts near the (3, N) places of `traffic`.
     """
+    covered = np.zeros((_CELLS, _CELLS), np.bool_)
+    for i in range(traffic.shape[1]):
+        x, y = np.int64(_cell(traffic[0, i])), np.int64(_cell(traffic[1, i]))
+        covered[max(x - 1, 0) : x + 2, max(y - 1, 0) : y + 2] = True
     sums = np.zeros((_CELLS, _CELLS), np.float32)
     counts = np.zeros((_CELLS, _CELLS), np.float32)
     for column in range(0, ranges.shape[1], 2):
@@ -117,6 +122,8 @@ def terrain_of(xyz: np.ndarray, ranges: np.ndarray) -> np.ndarray:
             run = reach - last_reach
             allowed = _KERB + _RAMP * min(run, _RAMP_LENGTH) + _SLOPE * run
             if ranges[row, column] == 0 or run < 0 or abs(z - last_z) > allowed:
+                continue
+            if covered[_cell(x), _cell(y)]:
                 continue
             if row and ranges[row - 1, column]:
                 rise = xyz[2, row - 1, column] - z

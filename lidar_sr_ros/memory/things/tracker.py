@@ -5,11 +5,12 @@ from functools import cached_property
 
 import numpy as np
 
+from lidar_sr_ros.cloud.motion import Pose
 from lidar_sr_ros.memory.earlier import EarlierPoints
 from lidar_sr_ros.memory.moving import APPEARED
 from lidar_sr_ros.memory.things import judgement, kalman
 from lidar_sr_ros.memory.things.association import associate
-from lidar_sr_ros.memory.things.carrying import carry_along
+from lidar_sr_ros.memory.things.carrying import WIDE_GAP, carry_along
 from lidar_sr_ros.memory.things.creeping import RESTING, watch_ranges
 from lidar_sr_ros.memory.things.footprints import Footprints, footprints_of
 from lidar_sr_ros.memory.things.judgement import Sighting
@@ -26,6 +27,7 @@ from lidar_sr_ros.memory.things.tracks import (
     shift_points,
     undo_sweep,
 )
+from lidar_sr_ros.sensor.reproject import transformed
 from lidar_sr_ros.settings import PERIOD_NS
 
 
@@ -46,6 +48,17 @@ class Things:
         image = np.zeros_like(self.level.scan.xyz)
         image.reshape(3, -1)[:, self.moving_pixels] = self.moving_velocities
         return image
+
+    def far_traffic(self, pose: Pose, time_ns: int) -> np.ndarray:
+        """Return the (3, N) places where a sensor at that pose and time will find the far things that move."""
+        state = self.tracks.state
+        far = np.hypot(*state["centre"].T) * self.level.scan.dense.beam_spacing > WIDE_GAP
+        state = state[far & (state["verdict"] == Verdict.MOVING)]
+        elapsed = (time_ns - self.level.scan.time_ns) / 1e9
+        places = np.zeros((3, len(state)), np.float32)
+        places[:2] = (state["centre"] + state["velocity"] * elapsed).T
+        motion = np.linalg.inv(pose.matrix) @ self.level.pose.matrix @ self.level.to_sensor
+        return transformed(places, motion)
 
     @property
     def moving(self) -> int:
@@ -89,6 +102,7 @@ def track(before: Things | None, level: LevelScan, flags: np.ndarray) -> Things:
     shift_points(tracks, matches.shift, turns, level.terrain)
 
     judgement.judge(tracks, level, sighting, matches.misfit, sureness, elapsed)
+    judgement.note_jolts(state, matches.shift, abs(elapsed))
     resting = bool(np.linalg.norm(level.pose.twist[:3]) < RESTING)
     watch_ranges(state, returns, members, abs(elapsed), resting)
     undo_sweep(tracks)

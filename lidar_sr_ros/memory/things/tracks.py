@@ -48,6 +48,7 @@ STATE = np.dtype(
         ("anchor", "f8", 2),  # a place at its median range, fixed while the sensor rests
         ("anchor_size", "i8"),  # its number of returns then; 0 for no anchor
         ("adrift", "f8"),  # seconds for which it has been away from there
+        ("jolted", "f8"),  # seconds for which a surprising match still leaves its place in doubt
         ("verdict", "u1"),
     ],
     align=True,
