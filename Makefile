@@ -8,7 +8,7 @@ HAS_ROS := $(BIN)/python -c 'import rclpy, sensor_msgs.msg, diagnostic_msgs.msg,
 # A sourced ROS brings pytest plugins that need not load here.
 PYTEST := PYTEST_DISABLE_PLUGIN_AUTOLOAD=1 $(BIN)/python -m pytest
 
-.PHONY: demo test test-quick lint test-oldest clean
+.PHONY: demo test test-quick lint test-oldest
 
 demo: $(VENV)/.demo
 	$(BIN)/lidar-sr demo
@@ -24,9 +24,6 @@ lint: $(VENV)/.test
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
-
-clean:
-	find lidar_sr_ros -name '*.nb[ic]' -delete
 
 # What a Humble vehicle has: Python 3.10, NumPy 1.21, and no torch.
 test-oldest:

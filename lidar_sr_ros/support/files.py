@@ -1,10 +1,17 @@
-"""Outputs that appear whole or not at all."""
+"""Outputs that appear whole or not at all, and the folder for what can be made again."""
 
+import os
 import shutil
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+
+
+def user_cache() -> Path | None:
+    """Return the package's folder in the user's cache, or None for a user without a home."""
+    root = Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"))
+    return root / "lidar_sr_ros" if root.is_absolute() else None
 
 
 @contextmanager
