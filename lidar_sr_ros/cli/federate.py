@@ -74,7 +74,8 @@ def _simulate(args: argparse.Namespace) -> None:
     words = ["lidar-sr", "federate", "simulate", *plan.words(), *simulated.words()]
     run = server.open_run(plan, path, shlex.join(words))
     if run.step < plan.rounds:
-        local.simulate(local.vehicles(simulated, plan), plan, run, partial(run.save, path))
+        fleet = local.vehicles(simulated, plan, run.network().evidence)
+        local.simulate(fleet, plan, run, partial(run.save, path))
     server.finish(run, path)
     export.write(run, args.out)
 

@@ -39,15 +39,18 @@ class LocalGrid:
         ]
 
 
-def vehicles(simulated: SimulatedFleet, plan: Plan) -> list[Vehicle]:
-    """Make a vehicle for each recording, or else each in another kind of simulated place."""
+def vehicles(simulated: SimulatedFleet, plan: Plan, evidence: int = 0) -> list[Vehicle]:
+    """Make a vehicle for each recording, or else each in another kind of simulated place.
+
+    `evidence` is the version that the network reads, if any.
+    """
     if simulated.data:
         shared = {
             name: getattr(simulated, name) for name in simulated.options().keys() & Recipe.options()
         }
         shared["architecture"] = plan.architecture
         return [
-            Vehicle.of(Recipe.from_mapping(shared | {"data": (name,), "seed": index}))
+            Vehicle.of(Recipe.from_mapping(shared | {"data": (name,), "seed": index}), evidence)
             for index, name in enumerate(simulated.data)
         ]
     if not simulated.scans:
@@ -57,7 +60,7 @@ def vehicles(simulated: SimulatedFleet, plan: Plan) -> list[Vehicle]:
         Vehicle(
             list(
                 simulate_for(
-                    plan.architecture,
+                    evidence,
                     simulated.scans,
                     100 * plan.seed + index,
                     (kinds[index % len(kinds)],),

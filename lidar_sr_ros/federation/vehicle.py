@@ -15,11 +15,11 @@ from lidar_sr_ros.networks import ARCHITECTURES
 from lidar_sr_ros.training.batches import Batches
 from lidar_sr_ros.training.checkpoint import Checkpoint
 from lidar_sr_ros.training.data import DenseScan
+from lidar_sr_ros.training.drives import simulate_for
 from lidar_sr_ros.training.loop import train
 from lidar_sr_ros.training.recipe import TUNING, Recipe
 from lidar_sr_ros.training.recorded import load
 from lidar_sr_ros.training.run import choose_device
-from lidar_sr_ros.training.synthetic import simulate
 
 log = logging.getLogger(__name__)
 COUNT, BY_SCALE = "num-examples", "scans-by-scale"
@@ -34,10 +34,10 @@ class Vehicle:
     recorded: list[list[DenseScan]]
 
     @classmethod
-    def of(cls, recipe: Recipe) -> "Vehicle":
+    def of(cls, recipe: Recipe, evidence: int = 0) -> "Vehicle":
         """Load a vehicle with the recipe's whole recordings, and its simulated scans."""
-        recorded = load(replace(recipe, holdout=0)).scans
-        return cls(list(simulate(recipe.scans, recipe.seed)), recorded)
+        recorded = load(replace(recipe, holdout=0), evidence).scans
+        return cls(list(simulate_for(evidence, recipe.scans, recipe.seed)), recorded)
 
     def count(self) -> int:
         """Return the number of scans, which is the vehicle's weight in the average."""

@@ -30,6 +30,10 @@ class Derived:
         """The shape of the first part, whose last axis is the image's too."""
         return self.parts[0].shape
 
+    def take(self, across: np.ndarray, axis: int) -> np.ndarray:
+        """Make the columns with these indices, as an array's `take` along its last `axis` would."""
+        return self.make(*(each.take(across, axis) for each in self.parts), self.altitude)
+
 
 Images = Mapping[str, np.ndarray | Derived]
 

@@ -10,7 +10,7 @@ from typing import Any
 from lidar_sr_ros.errors import ModelError, one_line
 from lidar_sr_ros.inference import migration, runtime
 
-FORMAT_VERSION = 4  # `migration` opens the older ones
+FORMAT_VERSION = 5  # `migration` opens the older ones
 SHIPPED = ("fast", "paper", "memory")
 MAX_BYTES = 2**29
 CARD_KEY, CHECKSUM_KEY, GRAPH_PREFIX = "lidar_sr.card", "lidar_sr.sha256", "lidar_sr.graph."

@@ -4,7 +4,7 @@ from lidar_sr_ros.networks.base import Network
 from lidar_sr_ros.networks.fast import Fast
 from lidar_sr_ros.networks.fusion import Fusion
 from lidar_sr_ros.networks.paper import Paper
-from lidar_sr_ros.networks.retired import FastWithoutIntensity, Memory
+from lidar_sr_ros.networks.retired import FastWithoutIntensity, FusionOfRanges, Memory
 from lidar_sr_ros.networks.rivals import FlSr, SmallUNet, SrResNet, UNet, UsrNet
 
 __all__ = ["ARCHITECTURES", "Network", "Paper"]
@@ -19,4 +19,5 @@ ARCHITECTURES: dict[str, type[Network]] = {
     "fl-sr": FlSr,
     "memory": Memory,
     "fast without intensity": FastWithoutIntensity,
+    "fusion of ranges": FusionOfRanges,
 }

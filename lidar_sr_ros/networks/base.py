@@ -25,6 +25,7 @@ class Network(nn.Module, ABC):
     """A network in two parts: what all dropout passes share, and what each pass repeats."""
 
     images: ClassVar[tuple[str, ...]] = ("measured",)  # the inputs that have columns
+    evidence: ClassVar[int] = 0  # the version of the earlier points' images, if it reads any
     confident: ClassVar[bool] = False  # whether it has a `confidence` output
     halo: ClassVar[int]  # columns that an output sees to either side
     dropout: ClassVar[float]

@@ -2,13 +2,16 @@
 
 The three assessments are whether the ray returns, whether its range is right, and whether the point
 is grounded, which means that it lies on some real surface.
+A fourth, the exposure, is whether the rays all round the point go past it. Such a point stands
+alone in free space, which is the rarest error and the worst.
 """
 
+import math
 from itertools import product
 
 import torch
 from torch import Tensor
-from torch.nn.functional import binary_cross_entropy_with_logits, pad
+from torch.nn.functional import binary_cross_entropy_with_logits, max_pool1d, pad
 
 from lidar_sr_ros.cloud.tolerances import PHANTOM_GAP, PHANTOM_REACH, RIGHT, RIGHT_SHARE
 from lidar_sr_ros.networks.base import Tensors
@@ -22,6 +25,8 @@ _INEXACT = 0.3  # the cost of missing the range, beside 1 more for missing every
 _GROUNDED, _GROUNDED_SHARE = 0.17, 0.017
 _FIRST_WEIGHT = 0.2  # of the first estimate's loss, beside the last one's
 _LINEAR_WEIGHT = 0.06  # of the error in metres, which keeps a slope where the concave loss is flat
+_EXPOSED_WEIGHT = 10.0  # of an exposed point in the loss, since they are so few
+_EXPOSED_COST = 20.0  # beside 1 for missing every surface
 
 
 def assessed(ranges: Tensor, assessments: list[Tensor], *, training: bool) -> Tensors:
@@ -35,11 +40,8 @@ def assessed(ranges: Tensor, assessments: list[Tensor], *, training: bool) -> Te
 
 def assessed_loss(outputs: Tensors, ranges: Tensor, truth: Tensor) -> Tensor:
     """Return the loss of the ranges, of any `first` estimate on the way to them, and of the assessments."""
-    # The pipeline generates nothing between two beams that both saw nothing.
-    seen = ranges + torch.cat([ranges[:, 1:], ranges[:, -1:]], 1)
-    counted = (seen > 0)[:, :, None]
+    counted = _generated(ranges) * outputs.get("counted", 1)
     returned = truth > 0
-    counted = counted * outputs.get("counted", 1)
     tolerance = RIGHT + RIGHT_SHARE * truth
     error = (outputs["range"].clamp(max=FARTHEST) - truth).abs()
     # A concave loss prefers either of two surfaces to the free space between them.
@@ -60,6 +62,29 @@ def assessed_loss(outputs: Tensors, ranges: Tensor, truth: Tensor) -> Tensor:
         for name, target, weight in assessments
     )
     return (counted * (returned * (misfit + _LINEAR_WEIGHT * error) + doubt)).mean()
+
+
+def exposure_loss(outputs: Tensors, ranges: Tensor, truth: Tensor) -> Tensor:
+    """Return the loss of the `exposure`: whether the six true rays round a point all go past it."""
+    dense = torch.cat([ranges[:, :, None], truth], 2)
+    nearest = -max_pool1d(-dense.flatten(1, 2), 3, 1, 1)
+    reach = max(dense.shape[2] // 4, 1)
+    lower = pad(nearest[:, reach:], (0, 0, 0, reach))
+    free = torch.minimum(nearest, lower).reshape(dense.shape)[:, :, 1:]
+    exposed = (outputs["range"].detach() + PHANTOM_GAP < free).float()
+    weight = _generated(ranges) * (1 + (_EXPOSED_WEIGHT - 1) * exposed)
+    return binary_cross_entropy_with_logits(outputs["exposure"], exposed, weight)
+
+
+def wary(confidence: Tensor, exposure: Tensor) -> Tensor:
+    """Lower a confidence by the expected cost of a point in free space, from the exposure's logit."""
+    chance = (exposure - math.log(_EXPOSED_WEIGHT)).sigmoid()
+    return confidence / (1 + _EXPOSED_COST * chance * confidence)
+
+
+def _generated(ranges: Tensor) -> Tensor:
+    """Return the gaps (B, H, 1, W) that may get points. None lies between two beams that saw nothing."""
+    return (ranges + torch.cat([ranges[:, 1:], ranges[:, -1:]], 1) > 0)[:, :, None]
 
 
 def _confidence(right: Tensor, grounded: Tensor, ranges: Tensor) -> Tensor:

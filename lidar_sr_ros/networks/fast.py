@@ -7,46 +7,18 @@ measured rows. Nothing here depends on the scale: the heads are told where in th
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import conv2d, pad, softsign
+from torch.nn.functional import softsign
 
 from lidar_sr_ros.networks.base import Tensors, Unfolding
 from lidar_sr_ros.networks.candidates import CANDIDATES, FEATURES, Gaps
 from lidar_sr_ros.networks.confidence import assessed, assessed_loss
+from lidar_sr_ros.networks.trunk import CHANNELS, Trunk
 from lidar_sr_ros.sensor.intensity import SHARES
 
-CHANNELS = 32
 KNOTS = 4  # a head's weights are a cubic in the position within the gap
 _FULL_BRIGHTNESS = 4.0  # logit
 # Residual layers of each unfolding: kernel height, and dilation along azimuth.
 LAYERS = (((1, 2), (3, 4)), ((1, 8), (1, 1)))
-
-
-class Trunk(nn.Module):
-    """Residual convolutions."""
-
-    def __init__(self, layers: tuple[tuple[int, int], ...], channels: int = CHANNELS) -> None:
-        super().__init__()
-        self.layers = nn.ModuleList(
-            nn.Conv2d(channels, channels, (tall, 3), padding=(tall // 2, gap), dilation=(1, gap))
-            for tall, gap in layers
-        )
-
-    def forward(self, x: Tensor) -> Tensor:
-        """Apply the layers to (B, C, H, W) features."""
-        for layer in self.layers:
-            assert isinstance(layer, nn.Conv2d)
-            if self.training:
-                x = torch.relu(x + layer(x))
-            else:  # with the skip inside the kernel, runtimes fuse the layer into one operator
-                tall = layer.kernel_size[0] // 2
-                skip = pad(
-                    torch.eye(layer.in_channels, device=x.device)[..., None, None],
-                    (1, 1, tall, tall),
-                )
-                x = torch.relu(
-                    conv2d(x, layer.weight + skip, layer.bias, 1, layer.padding, layer.dilation)
-                )
-        return x
 
 
 class Selection(nn.Module):

@@ -57,7 +57,8 @@ class Batches:
 def _parts(scan: DenseScan, scale: int) -> dict[str, np.ndarray]:
     ranges = (scan.range * (scan.range <= MAX_RANGE)).reshape(INPUT_BEAMS, scale, -1)
     intensity = scan.intensity.astype(np.float32).reshape(ranges.shape) * (ranges > 0)
-    return scan.images | {
+    return {
+        **{name: np.asarray(each) for name, each in scan.images.items()},
         "dense": ranges,
         "altitude": scan.altitude.reshape(INPUT_BEAMS, scale),
         "intensity": intensity,

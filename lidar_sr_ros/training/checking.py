@@ -73,7 +73,7 @@ def drive_figures(network: Network, scans: list[DenseScan]) -> dict[str, float]:
         dense = scan.range.astype(np.float32).reshape(INPUT_BEAMS, -1, scan.range.shape[1])
         measured = dense[:, 0]
         truth = dense[:, 1:]
-        feed, crop = padded(scan.images | {"measured": measured}, network.halo, 1, closed=True)
+        feed, crop = padded({**scan.images, "measured": measured}, network.halo, 1, closed=True)
         feed["altitude"] = scan.altitude.reshape(1, *dense.shape[:2])
         inputs = {name: torch.from_numpy(each) for name, each in feed.items()}
         outputs = {k: v[0, ..., crop].numpy() for k, v in network(inputs).items()}

@@ -14,7 +14,7 @@ from lidar_sr_ros.networks import Network
 from lidar_sr_ros.support.files import staged
 from lidar_sr_ros.training.recipe import Recipe
 
-FORMAT_VERSION = 4  # `inference.migration` opens the older ones
+FORMAT_VERSION = 5  # `inference.migration` opens the older ones
 
 
 @dataclass

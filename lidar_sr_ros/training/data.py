@@ -5,6 +5,8 @@ from dataclasses import dataclass, field
 import numpy as np
 from numpy.random import Generator
 
+from lidar_sr_ros.inference.backend import Images
+
 INPUT_BEAMS = 16
 _FULL_HEIGHT = 0.8  # share of the crops that span the scan's whole field of view
 _HALF_WIDTH = 0.6  # share of a wide scan's crops that take every other column
@@ -19,7 +21,7 @@ class DenseScan:
     altitude: np.ndarray  # (beams,) radians
     intensity: np.ndarray  # (beams, columns) on any scale; all 0 if there is none
     # What the pipeline gave a memory network for 16 of these beams, by name; columns last.
-    images: dict[str, np.ndarray] = field(default_factory=dict)
+    images: Images = field(default_factory=dict)
 
     def teaches(self, scale: int) -> bool:
         """Return whether crops of this scale can be cut from the scan."""

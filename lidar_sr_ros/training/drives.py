@@ -11,7 +11,6 @@ from lidar_sr_ros.cloud.motion import advance
 from lidar_sr_ros.errors import CloudError
 from lidar_sr_ros.evaluation.withholding import Task
 from lidar_sr_ros.inference import migration
-from lidar_sr_ros.inference.backend import columns
 from lidar_sr_ros.memory.slots import slots_of
 from lidar_sr_ros.sensor.projection import Projector
 from lidar_sr_ros.settings import MOST_SCANS, PERIOD_NS
@@ -19,7 +18,6 @@ from lidar_sr_ros.simulation.drive import Motion, World
 from lidar_sr_ros.simulation.scenes import PATH_LENGTH
 from lidar_sr_ros.simulation.traffic import Traffic
 from lidar_sr_ros.training.data import INPUT_BEAMS, DenseScan
-from lidar_sr_ros.training.recipe import ON_DRIVES
 from lidar_sr_ros.training.synthetic import MIXED_KINDS, obstruct, random_lidar, simulate, weaken
 from lidar_sr_ros.upsampler import Upsampler
 
@@ -29,10 +27,10 @@ _POSE_ERROR = np.array([0.01, 0.01, 0.007, 4e-4, 4e-4, 3e-4])
 
 
 class DriveExamples:
-    """Takes drives through `fast` and the memory, for a network of one architecture."""
+    """Takes drives through `fast` and the memory, for one version of the evidence."""
 
-    def __init__(self, architecture: str) -> None:
-        self._fuser = migration.fuser(migration.evidence_version(architecture))
+    def __init__(self, evidence: int) -> None:
+        self._fuser = migration.fuser(evidence)
         self._upsampler = Upsampler(device="cpu", threads=1, memory=MOST_SCANS, warm_up=False)
 
     def examples(
@@ -60,10 +58,8 @@ class DriveExamples:
             if stages.earlier and stages.slots:
                 slots = slots_of(stages.earlier, scan.shape, self._fuser.reach(scan.scale))
                 images = self._fuser.images(scan, stages.alone, slots)
-                width = scan.range.shape[1]
-                whole = {k: columns(v, 0, width, closed=True)[0] for k, v in images.items()}
                 no_intensity = np.broadcast_to(np.float32(0), task.true_range.shape)
-                yield DenseScan(task.true_range, scan.dense.altitude.ravel(), no_intensity, whole)
+                yield DenseScan(task.true_range, scan.dense.altitude.ravel(), no_intensity, images)
 
 
 def _drive(world: World, indoors: bool, random: Generator) -> Iterator[tuple[int, Task]]:
@@ -95,14 +91,14 @@ def _drive(world: World, indoors: bool, random: Generator) -> Iterator[tuple[int
 
 
 def simulate_for(
-    architecture: str, count: int, seed: int, kinds: tuple[str, ...] = MIXED_KINDS
+    evidence: int, count: int, seed: int, kinds: tuple[str, ...] = MIXED_KINDS
 ) -> Iterator[DenseScan]:
-    """Simulate so many scans for a network of this architecture to learn from."""
-    if architecture not in ON_DRIVES:
+    """Simulate so many scans for a network that reads this version of the evidence, or none."""
+    if not evidence:
         yield from simulate(count, seed, kinds)
         return
     random = np.random.default_rng(seed)
-    drives = DriveExamples(architecture)
+    drives = DriveExamples(evidence)
     scene = 0
     while count:
         kind = kinds[scene % len(kinds)]

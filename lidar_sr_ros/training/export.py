@@ -12,7 +12,6 @@ import torch
 from onnx import numpy_helper
 
 from lidar_sr_ros.errors import ModelError
-from lidar_sr_ros.inference import migration
 from lidar_sr_ros.inference import model as model_file
 from lidar_sr_ros.inference.cpu import CpuBackend
 from lidar_sr_ros.inference.model import Card, Model
@@ -54,7 +53,7 @@ def _card(run: Checkpoint, network: Network, graph: onnx.GraphProto) -> Card:
         training=[*run.history, record | {"data": run.sources}],
         calibration=run.verdict.get("calibration", []),
         images=list(network.images),
-        evidence=migration.evidence_version(run.recipe.architecture),
+        evidence=network.evidence,
     )
 
 

@@ -46,7 +46,7 @@ class Recipe(Options):
     steps: int = option(0, "Length of the run in steps, in place of minutes", bounds=(0, 10**9))
     scans: int = option(
         800,
-        "Scans to simulate; each takes about 0.6 MB, or 4 MB for a memory network",
+        "Scans to simulate; each takes about 0.6 MB, or 3 MB for a memory network",
         bounds=(0, 10**5),
     )
     data: tuple[str, ...] = option((), "Recordings to learn from")

@@ -14,7 +14,7 @@ from lidar_sr_ros.recordings import cloud_files, range_images
 from lidar_sr_ros.recordings.sampling import Source, spread
 from lidar_sr_ros.training.data import INPUT_BEAMS, DenseScan
 from lidar_sr_ros.training.drives import DriveExamples
-from lidar_sr_ros.training.recipe import ON_DRIVES, Recipe
+from lidar_sr_ros.training.recipe import Recipe
 
 SHORTEST_SPLIT = 10  # scans
 _MOST_CHECKED = 24
@@ -90,27 +90,31 @@ def _load(source: Source, recipe: Recipe, share: float, into: Recorded) -> None:
     into.scans.append(scans)
 
 
-def _load_drive(source: Source, recipe: Recipe, share: float, into: Recorded) -> None:
+def _load_drive(
+    source: Source, recipe: Recipe, share: float, into: Recorded, evidence: int
+) -> None:
     """Load a recording's first scans in a row, for a memory network."""
     chosen = range(min(source.total, math.ceil(recipe.most_scans * share)))
     drive = ((sampled.stamp_ns, task) for sampled, task in tasks_of(source, 64, chosen, aim=True))
     whole = (each for each in drive if len(each[1].ranges) == INPUT_BEAMS)
-    if not (scans := list(DriveExamples(recipe.architecture).examples(whole))):
+    if not (scans := list(DriveExamples(evidence).examples(whole))):
         raise RecordingError(
             f"{source.path} teaches a memory network nothing: that needs a drive with 32 or more beams"
         )
     into.scans.append(scans)
 
 
-def load(recipe: Recipe) -> Recorded:
-    """Read the recipe's recordings, one scan at a time."""
+def load(recipe: Recipe, evidence: int = 0) -> Recorded:
+    """Read the recipe's recordings one scan at a time, with this version of the evidence or none."""
     recorded = Recorded()
     sources = list(_sources(recipe))
     for source in sources:
-        read = _load_drive if recipe.architecture in ON_DRIVES else _load
-        read(source, recipe, 1 / len(sources), recorded)
+        if evidence:
+            _load_drive(source, recipe, 1 / len(sources), recorded, evidence)
+        else:
+            _load(source, recipe, 1 / len(sources), recorded)
     # Scans of one drive share their map, so only whole drives can be held out.
-    if recipe.architecture in ON_DRIVES and len(sources) > 1:
+    if evidence and len(sources) > 1:
         for _ in range(math.ceil(len(sources) * recipe.holdout)):
             recorded.held_drives += recorded.scans.pop()
     return recorded

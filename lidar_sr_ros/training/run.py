@@ -19,7 +19,7 @@ from lidar_sr_ros.training.batches import Batches
 from lidar_sr_ros.training.checkpoint import Checkpoint
 from lidar_sr_ros.training.drives import simulate_for
 from lidar_sr_ros.training.loop import train
-from lidar_sr_ros.training.recipe import ON_DRIVES, Recipe
+from lidar_sr_ros.training.recipe import Recipe
 from lidar_sr_ros.training.recorded import Recorded, load
 from lidar_sr_ros.training.synthetic import simulated_tasks
 
@@ -43,8 +43,11 @@ def begin(recipe: Recipe) -> Checkpoint:
     model = Model.load(recipe.start)
     if model.card.architecture != recipe.architecture:
         raise SettingError(f"{recipe.start} needs --architecture {model.card.architecture}")
-    # A head that the starting model lacks begins afresh.
-    weights = ARCHITECTURES[recipe.architecture]().state_dict() | restore(model).state_dict()
+    start = restore(model)
+    current = ARCHITECTURES[recipe.architecture]()
+    weights = start.state_dict()
+    if isinstance(start, type(current)):  # a head that the starting model lacks begins afresh
+        weights = current.state_dict() | weights
     return Checkpoint(recipe, weights, model.card.training)
 
 
@@ -92,7 +95,7 @@ def _check_drives(
 ) -> dict[str, Any]:
     """Score memory networks on whole drives that the run has not seen."""
     count = min(round(recipe.scans * recipe.holdout), _MOST_CHECKED_SCANS)
-    simulated = list(simulate_for(recipe.architecture, count, recipe.seed + 2**31))
+    simulated = list(simulate_for(networks["after"].evidence, count, recipe.seed + 2**31))
     return {
         kind: {when: checking.drive_figures(each, scans) for when, each in networks.items()}
         for kind, scans in {"simulated": simulated, "real": recorded.held_drives}.items()
@@ -108,7 +111,7 @@ def check(checkpoint: Checkpoint, recorded: Recorded) -> dict[str, Any]:
     verdict: dict[str, Any] = {"held_out": len(held), "beams": sorted({len(t.truth) for t in held})}
     compared = {"before": restore(Model.load(recipe.start))} if recipe.start else {}
     compared["after"] = network
-    if recipe.architecture in ON_DRIVES:  # its score goes through the first model's calibration
+    if network.evidence:  # its score goes through the first model's calibration
         return verdict | {"drives": _check_drives(recipe, compared, recorded)}
     masks = ["confidence", "none"] if network.confident else ["none"]
     if "confidence" in masks:
@@ -131,11 +134,12 @@ def run(recipe: Recipe, path: Path, device: str = "auto") -> Checkpoint:
     if checkpoint.progress() >= 1 and checkpoint.verdict:
         log.warning("%s is finished, and is used as it is: delete it to train again", path)
         return checkpoint
-    recorded = load(recipe)
+    evidence = checkpoint.network().evidence
+    recorded = load(recipe, evidence)
     if checkpoint.progress() < 1:
         log.info("training %s on %s, from step %d", recipe.architecture, device, checkpoint.step)
         scans = tqdm(
-            simulate_for(recipe.architecture, recipe.scans, recipe.seed),
+            simulate_for(evidence, recipe.scans, recipe.seed),
             "simulating",
             recipe.scans,
             unit="scan",
