@@ -7,7 +7,12 @@ from setuptools import find_packages, setup
 from setuptools.command.build_py import build_py
 
 NAME = "lidar_sr_ros"
-DEMO = ["embreex", "matplotlib", "scipy"]
+DEMO = [
+    "embreex; platform_machine == 'x86_64'",
+    "open3d; platform_machine != 'x86_64'",
+    "matplotlib",
+    "scipy",
+]
 TRAIN = [*DEMO, "onnx", "onnxscript", "scikit-image", "torch>=2.9"]
 
 
@@ -49,6 +54,7 @@ setup(
         "numba>=0.57,!=0.58.0",  # that one claims NumPy 1.21, and refuses it
         "pypcd4>=1.5",
         "rosbags>=0.11.9,<0.12",
+        "ruamel.yaml",
         "tqdm",
         "transforms3d>=0.4.1",
         "trimesh>=4",
@@ -56,11 +62,13 @@ setup(
     # ONNX Runtime is an extra: its CPU and GPU builds overwrite each other.
     extras_require={
         "cpu": ["onnxruntime>=1.18"],
-        "gpu": ["onnxruntime-gpu>=1.18"],
+        # From 1.27 it needs CUDA 13, which has no Pascal or Volta, and needs driver 580.
+        "gpu": ["onnxruntime-gpu>=1.18,<1.27"],
+        "velodyne": ["velodyne-decoder>=3.1"],
         "demo": DEMO,
         "evaluate": [
             "jinja2",
-            "kiss-icp>=1.2",
+            "kiss-icp>=1.2; python_version < '3.14'",  # it has no wheel from there on
             "matplotlib",
             "scikit-image",
             "scipy",

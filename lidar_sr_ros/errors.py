@@ -37,7 +37,11 @@ class PoseError(LidarSrError):
     """An odometry has no pose for a scan. `frames` are those that its fault names."""
 
     def __init__(self, fault: OdometryFault, *frames: str) -> None:
-        super().__init__(fault.value.format(*frames))
+        super().__init__(fault, *frames)
+
+    def __str__(self) -> str:
+        fault, *frames = self.args
+        return str(fault.value.format(*frames))
 
 
 class ModelError(LidarSrError):

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from lidar_sr_ros.cloud import fields
+from lidar_sr_ros.cloud.brightness import xyzi
 from lidar_sr_ros.status import Status
 
 
@@ -20,7 +20,7 @@ class Cloud:
 
     def xyzi(self) -> np.ndarray:
         """Return the points as N x 4 float32, without NaN and with intensity from 0 to 1."""
-        return fields.xyzi(self.points)
+        return xyzi(self.points)
 
 
 class Result(dict[str, Cloud]):
@@ -33,6 +33,14 @@ class Result(dict[str, Cloud]):
         self.stamp_ns = stamp_ns
         self.status = status
         self.odometry_problem = odometry_problem
+
+    @property
+    def warnings(self) -> list[str]:
+        """What the scan had to do without, and why."""
+        found = [f"memory is not used: {self.status}"] * self.status.lacks_memory
+        return found + [f"odometry is not used: {self.odometry_problem}"] * bool(
+            self.odometry_problem
+        )
 
     @property
     def cloud(self) -> Cloud:

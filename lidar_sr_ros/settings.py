@@ -107,7 +107,7 @@ class Settings(Output):
     )
     mount: tuple[float, ...] = option(
         (),
-        "Pose of the cloud's frame over the ground, for `pv-rcnn` without tf: x y z roll pitch yaw",
+        "Pose of the cloud's frame over the ground, for a detector's layout without tf: x y z roll pitch yaw",
         unit="m, rad",
     )
     base_frame: str = option(
@@ -152,6 +152,11 @@ class Settings(Output):
     def needs_mount(self) -> bool:
         """Whether any output is moved into the detector's frame."""
         return any(each.form.in_detector_frame for each in self.outputs)
+
+    @property
+    def needs_base(self) -> bool:
+        """Whether any output is moved into the vehicle's frame."""
+        return any(each.form.in_base_frame for each in self.outputs)
 
     @property
     def most_rows(self) -> int:

@@ -22,18 +22,21 @@ from lidar_sr_ros.memory.slots import Slots
 from lidar_sr_ros.output.rendering import passed_through, render
 from lidar_sr_ros.results import Cloud, Result
 from lidar_sr_ros.rig.rig import Rig
+from lidar_sr_ros.rig.transforms import detector_pose
+from lidar_sr_ros.sensor.clock import Clock
 from lidar_sr_ros.sensor.dense_grid import DenseGrid
 from lidar_sr_ros.sensor.metadata import Metadata, read_text
 from lidar_sr_ros.sensor.projection import Projector
-from lidar_sr_ros.sensor.room_drive import ROOM_HEIGHT, room_drive
+from lidar_sr_ros.sensor.range_image import RangeImage
+from lidar_sr_ros.sensor.room_drive import ROOM_HEIGHT, rehearse_search, room_drive
 from lidar_sr_ros.sensor.scan import Scan
-from lidar_sr_ros.settings import MOST_SCANS, PERIOD_NS, Output, Settings
+from lidar_sr_ros.settings import MOST_SCANS, OLDEST, PERIOD_NS, Output, Settings
 from lidar_sr_ros.status import Status
 from lidar_sr_ros.support.stopwatch import Stopwatch
 from lidar_sr_ros.support.threads import Threads
 
 log = logging.getLogger(__name__)
-_loaded = set[tuple[bool, bool]]()  # whose loops this process has: with memory, and for a detector
+_rehearsed = set[tuple[object, ...]]()  # the models and layouts whose loops this process has
 ADJUSTABLE = ("mask", "threshold", "mc_threshold", "mc_passes", "seed", "max_age")
 
 
@@ -69,6 +72,8 @@ class Upsampler:
             text = read_text(Path(self.settings.metadata).expanduser())
             self._projector.use(Metadata.parse(text))
         self._dense: DenseGrid | None = None
+        self._clock = Clock()
+        self._said = set[str]()  # what `process` has warned of
         self._metadata_text: str | None = None
         self._uneven = set[int]()  # the beam counts that the log has named
         _keep_buffers_mapped()
@@ -135,7 +140,11 @@ class Upsampler:
 
     def process(self, points: np.ndarray, stamp_ns: int = 0, frame_id: str = "") -> Result:
         """Upsample one scan, and return every output by its topic. A stamp of 0 counts as none."""
-        return self.finish(self.project(points, stamp_ns, frame_id))
+        result = self.finish(self.project(points, stamp_ns, frame_id))
+        for warning in set(result.warnings) - self._said:
+            log.warning("%s", warning)
+            self._said.add(warning)
+        return result
 
     def run(
         self,
@@ -169,18 +178,33 @@ class Upsampler:
         self, points: np.ndarray, output: Output, stamp_ns: int = 0, frame_id: str = ""
     ) -> Cloud:
         """Return one output with the measured points alone, for a cloud that raised a `GeometryError`."""
-        return passed_through(as_records(points), output, self.rig.mount(frame_id), stamp_ns)
+        rig = self.rig
+        return passed_through(
+            as_records(points), output, stamp_ns, rig.mount(frame_id), rig.base(frame_id)
+        )
 
     # Projection
 
-    def project(self, points: np.ndarray, stamp_ns: int = 0, frame_id: str = "") -> Scan:
-        """Project a cloud into a range image. This needs no device."""
+    def project(
+        self, points: np.ndarray, stamp_ns: int = 0, frame_id: str = "", arrival_ns: int = 0
+    ) -> Scan:
+        """Project a cloud into a range image. This needs no device.
+
+        `arrival_ns` is when a node or a recorder got the cloud, which makes up for faulty stamps.
+        """
         image = self._projector(as_records(points))
         if not self._dense or self._dense.grid.rays is not image.grid.rays:
             self._dense = DenseGrid(image.grid, self._scale(*image.range.shape))
+        return self.placed(image, self._dense, int(stamp_ns), frame_id, arrival_ns)
+
+    def placed(
+        self, image: RangeImage, dense: DenseGrid, stamp_ns: int, frame_id: str, arrival_ns: int
+    ) -> Scan:
+        """Make a scan of the next range image: give it its time, and its place on the vehicle."""
+        clock_ns, stamping = self._clock(image, stamp_ns, arrival_ns)
         mount = self.rig.mount(frame_id, image)
-        stamp_ns = int(stamp_ns)
-        return Scan(image, self._dense, stamp_ns, stamp_ns, frame_id, mount)
+        base = self.rig.base(frame_id)
+        return Scan(image, dense, stamp_ns, clock_ns, frame_id, mount, base, stamping)
 
     def _scale(self, count: int, width: int) -> int:
         """Choose the output rows for each of `count` beams, as near to `beams` as every output allows."""
@@ -207,8 +231,8 @@ class Upsampler:
 
     def _memory_status(self, scan: Scan) -> Status:
         """Return OK if the memory is to take this scan, or else why not."""
-        if not (self.memory and self.predictor.can_fuse(self.settings, scan.scale)):
-            return Status.MEMORY_OFF
+        if (status := self.predictor.memory_status(self.settings, scan.scale)) is not Status.OK:
+            return status
         return Status.OK if scan.clock_ns or self.settings.memory > 0 else Status.NO_STAMP
 
     def recall(self, scan: Scan) -> Recall | None:
@@ -247,8 +271,12 @@ class Upsampler:
         for output in settings.outputs if outputs is None else outputs:
             cloud = render(scan, prediction, earlier, output, settings, things)
             own = pose
-            if pose is not None and output.form.in_detector_frame:
-                own = self.rig.in_detector_frame(pose, scan.mount)
+            if pose is not None and cloud.frame_id:
+                in_base = scan.base and output.form.in_base_frame
+                from_cloud = (
+                    scan.base.from_cloud if scan.base and in_base else detector_pose(scan.mount)
+                )
+                own = self.rig.in_frame(pose, cloud.frame_id, from_cloud)
             clouds[output.output_topic] = replace(cloud, pose=own)
         if not recall:
             return Result(clouds, scan.stamp_ns, self._memory_status(scan))
@@ -267,11 +295,14 @@ class Upsampler:
         """Whether tf can tell the pipeline anything that the settings do not."""
         settings = self.settings
         own = settings.odometry_mount if settings.odometry_topic else not settings.odom_frame
-        return bool((self.memory and not own) or (settings.needs_mount and not settings.mount))
+        lacks_mount = settings.needs_mount and not settings.mount
+        return bool((self.memory and not own) or lacks_mount or settings.needs_base)
 
     def reset(self) -> None:
         """Forget the earlier scans, as before another recording."""
         self._projector = self._projector.fresh()
+        self._clock = Clock()
+        self._said = set()
         self.rig.reset()
         if self.memory:
             self.memory.reset()
@@ -284,7 +315,10 @@ class Upsampler:
                 raise SettingError(
                     f"{name} cannot change while running; {', '.join(ADJUSTABLE)} can"
                 )
-        self.predictor.mask(settings)
+        was = self.predictor.mask(self.settings)
+        mask = self.predictor.mask(settings)
+        if self.memory and mask != was and "mc-dropout" in (mask, was):
+            self.memory.reset()
         self.settings = settings
 
     def set_metadata(self, text: str) -> None:
@@ -307,23 +341,36 @@ class Upsampler:
         self.rig.transforms.add(parent, child, pose, stamp_ns)
 
     def warm_up(self) -> None:
-        """Open the device, and load or compile the loops, so that the first scan waits for neither."""
+        """Open the device, and load or compile the loops, so that no scan waits for either."""
         self.predictor.warm_up(self.settings)
-        carries = any(each.form.carries_earlier for each in self.settings.outputs)
-        kind = bool(self.memory), carries
-        if kind not in _loaded and self.predictor.mask(self.settings) == "confidence":
-            with suppress(ModelError):  # a model for another scale than the usual
-                self._rehearse()
-            _loaded.add(kind)
+        models = self.predictor.model, self.predictor.memory_model
+        forms = {(each.layout, each.measured_only) for each in self.settings.outputs}
+        kind = *(each and each.checksum for each in models), frozenset(forms)
+        if kind not in _rehearsed:
+            self._rehearse()
+            _rehearsed.add(kind)
 
     def _rehearse(self) -> None:
         """Take a made-up drive through a copy that shares nothing but the networks."""
+        beams, columns = USUAL_SHAPE
+        model = self.predictor.model
+        if model and not model.card.can_scale(self.settings.beams // beams):
+            beams = self.settings.beams // max(model.card.scales)
         spare = copy(self)
-        mount = 0, 0, ROOM_HEIGHT, 0, 0, 0
-        spare.settings = replace(self.settings, mount=mount, odometry_topic="")
-        spare._projector = Projector(quiet=True)
-        spare._dense = None
+        spare.settings = replace(
+            self.settings,
+            mask="none",
+            mount=(0, 0, ROOM_HEIGHT, 0, 0, 0),
+            odometry_topic="",
+            keep_beams=0,
+            max_age=OLDEST,
+        )
         spare.rig = Rig(spare.settings)
         spare.memory = self.memory and ScanMemory(MOST_SCANS, Threads())
-        for index, points in enumerate(room_drive(*USUAL_SHAPE), 1):
-            spare.process(points.reshape(-1, 4), index * PERIOD_NS)
+        spare._projector = Projector(quiet=True)
+        spare.reset()
+        spare._uneven = {beams}
+        for index, points in enumerate(room_drive(beams, columns), 1):
+            with suppress(ModelError):  # a memory model for another scale
+                spare.finish(spare.project(points, index * PERIOD_NS))
+        rehearse_search(beams, columns)

@@ -11,7 +11,17 @@ from lidar_sr_ros.errors import LidarSrError
 from lidar_sr_ros.support import startup
 from lidar_sr_ros.support.optional import missing
 
-COMMANDS = ("upsample", "evaluate", "demo", "train", "export", "federate", "bench", "reproduce")
+COMMANDS = (
+    "upsample",
+    "evaluate",
+    "demo",
+    "train",
+    "export",
+    "federate",
+    "bench",
+    "reproduce",
+    "compile",
+)
 _INTERRUPTED = 130
 
 
@@ -47,5 +57,8 @@ def main(arguments: list[str] | None = None) -> int:
                 print("interrupted", file=sys.stderr)
             return _INTERRUPTED
         log.error("%s", missing(error) if isinstance(error, ModuleNotFoundError) else error)
+        return 1
+    except MemoryError:
+        log.error("the machine's memory has run out: ask for fewer beams, or set --memory 0")
         return 1
     return 0

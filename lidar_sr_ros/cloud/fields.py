@@ -6,18 +6,14 @@ import numpy as np
 
 from lidar_sr_ros.cloud.codec import MAX_BEAMS as MAX_BEAMS
 from lidar_sr_ros.cloud.codec import fields_of, point_type
-from lidar_sr_ros.cloud.layouts import OUSTER_DRIVER, WHITE
+from lidar_sr_ros.cloud.layouts import OUSTER_DRIVER
 
 RING = ("ring", "channel")
 TIME = ("t", "time", "timestamp", "time_stamp")
 RANGE = ("range", "distance")  # millimetres as integers, metres as floats
 OUSTER_POINT = point_type(OUSTER_DRIVER.fields, OUSTER_DRIVER.point_bytes)
-_LONGEST_TURN = 1.0  # seconds
-_USUAL_REFLECTANCE = 25  # the median of a street scene
 FARTHEST = 1e4  # metres; a coordinate beyond it is no measurement
 _NEAREST = 1e-6  # metres; a point that is nearer is a driver's zero for no return
-_EPOCH_NANOSECONDS = 1e12  # a time above it is too large to be in seconds
-_SWEEP_NANOSECONDS = 1e3, 1e9  # the median of times within one sweep, if they are in nanoseconds
 
 
 class Records(Protocol):
@@ -68,44 +64,6 @@ def coordinates(points: np.ndarray) -> tuple[np.ndarray, np.ndarray, int]:
     return xyz, returned, int(np.count_nonzero(size >= FARTHEST))
 
 
-def point_times(points: Records, index: np.ndarray | slice = slice(None)) -> np.ndarray | None:
-    """Return the times of flat points in seconds, on the driver's own clock, or None if they have none.
-
-    Integer fields hold nanoseconds. A time that cannot belong to the same turn as the others is
-    replaced by their median.
-    """
-    name = next(iter(present(points.dtype, TIME)), None)
-    if name is None or not len(points):
-        return None
-    with np.errstate(invalid="ignore"):
-        times = np.nan_to_num(points[name][index].astype(float), posinf=0, neginf=0)
-    middle = np.median(times[:: len(times) // 512 + 1])
-    # As floats, the first Ouster driver's `t` and some absolute stamps are nanoseconds too.
-    in_nanoseconds = (
-        points.dtype[name].kind != "f"
-        or middle > _EPOCH_NANOSECONDS
-        or (name == "t" and _SWEEP_NANOSECONDS[0] < middle < _SWEEP_NANOSECONDS[1])
-    )
-    unit = 1e-9 if in_nanoseconds else 1.0
-    seconds: np.ndarray = (
-        np.where(np.abs(times - middle) * unit < _LONGEST_TURN, times, middle) * unit
-    )
-    return seconds
-
-
-def after_stamp(times: np.ndarray, stamp_ns: int) -> np.ndarray:
-    """Convert point times into seconds after the cloud's stamp.
-
-    They may be relative already, or absolute on the stamp's clock or on another.
-    """
-    earliest = times.min()
-    stamp = stamp_ns / 1e9
-    if earliest <= 1:
-        return times
-    relative: np.ndarray = times - (stamp if abs(earliest - stamp) < 1 else earliest)
-    return relative
-
-
 def intensity_names(kind: np.dtype) -> list[str]:
     """Name the fields that hold an echo's strength and the surface's reflectivity.
 
@@ -129,32 +87,3 @@ def intensities(points: np.ndarray, index: np.ndarray) -> np.ndarray:
                 plane[...] = points[name][index]
     values[~np.isfinite(values)] = 0
     return values
-
-
-def reflectance(points: Records) -> np.ndarray:
-    """Return each point's brightness on a common scale of 0 to 255, where 100 is a white diffuse surface."""
-    for name in present(points.dtype, ("reflectivity", "intensity", "signal")):
-        with np.errstate(over="ignore", invalid="ignore"):
-            values = np.fmax(points[name], 0, dtype=np.float32)
-        if top := values.max(initial=0):
-            if top <= 1 and (values % 1).any():  # KITTI's scale
-                values = values * WHITE
-            elif name == "reflectivity" and top > 255:  # Ouster before calibration
-                values = np.sqrt(values)
-            elif top > 255:  # counts of photons, whose scale differs between sensors
-                sample = values[values > 0]
-                values = _USUAL_REFLECTANCE * np.sqrt(
-                    values / np.median(sample[:: len(sample) // 4096 + 1])
-                )
-            capped: np.ndarray = np.fmin(values, 255, out=values)
-            return capped
-    return np.zeros(points.shape, np.float32)
-
-
-def xyzi(points: np.ndarray) -> np.ndarray:
-    """Return the records that have a point as KITTI has them: N x 4, with intensity from 0 to 1."""
-    points = points[np.isfinite(points["x"])]
-    intensity = first(points, "intensity")
-    if intensity is None or intensity.dtype.kind != "f" or not 0 < intensity.max(initial=0) <= 1:
-        intensity = (reflectance(points) / WHITE).clip(0, 1)
-    return np.stack([points["x"], points["y"], points["z"], intensity], 1).astype("<f4")

@@ -18,6 +18,8 @@ class Layout:
     carries_earlier: bool = False  # a mapper must not be fed its own past
     scales_intensity: bool = False  # to a reflectance, in place of the driver's own scale
     in_detector_frame: bool = False  # level, forward, and at KITTI's height
+    in_base_frame: bool = False  # the vehicle's own, where that is known
+    walks_rings: bool = False  # its filters take a jump in range along a ring for an outlier
 
     @property
     def organized(self) -> bool:
@@ -50,10 +52,15 @@ LAYOUTS = {
     "lio-sam": Layout(_OUSTER | {"noise": ("<u2", 28)} | _TAIL, 48),
     # FAST-LIO's buffers hold 128 lines.
     "fast-lio": Layout(_OUSTER | {"ambient": ("<u2", 28)} | _TAIL, 48, most_beams=128),
-    "autoware": Layout(_IRC, 16, carries_earlier=True, scales_intensity=True),
+    "autoware": Layout(_IRC, 16, carries_earlier=True, scales_intensity=True, in_base_frame=True),
     # The default `max_rings_num` of Autoware's ring outlier filter is 128.
     "autoware-aedt": Layout(
-        _IRC | _AEDT, 32, most_beams=128, carries_earlier=True, scales_intensity=True
+        _IRC | _AEDT,
+        32,
+        most_beams=128,
+        carries_earlier=True,
+        scales_intensity=True,
+        walks_rings=True,
     ),
     "pv-rcnn": Layout(
         _XYZI, 16, carries_earlier=True, scales_intensity=True, in_detector_frame=True

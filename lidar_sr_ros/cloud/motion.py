@@ -1,7 +1,7 @@
 """Rigid motion. A twist is six numbers in the moving frame: velocity, then rate of turn."""
 
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -21,6 +21,13 @@ class Pose:
     def skew(self) -> np.ndarray:
         """The twist that puts the sweep's points in their places."""
         return self.twist if self.undone is None else self.undone
+
+
+class Base(NamedTuple):
+    """The vehicle's own frame."""
+
+    frame_id: str
+    from_cloud: np.ndarray  # 4x4
 
 
 def _cross_matrix(vector: np.ndarray) -> np.ndarray:

@@ -12,7 +12,7 @@ from lidar_sr_ros.errors import CloudError, SettingError
 from lidar_sr_ros.evaluation.withholding import KEPT_BEAMS, Task
 from lidar_sr_ros.memory.earlier import EarlierPoints
 from lidar_sr_ros.memory.scan_memory import Recall, before_break
-from lidar_sr_ros.recordings.events import Stamped
+from lidar_sr_ros.recordings.events import RecordedScan
 from lidar_sr_ros.recordings.playback import feed
 from lidar_sr_ros.recordings.sampling import Source
 from lidar_sr_ros.sensor.projection import Projector
@@ -82,17 +82,15 @@ class _Inputs:
         memory = settings.memory if settings.memory > 0 else MOST_SCANS
         self.upsampler = Upsampler(settings, memory=memory, warm_up=False)
 
-    def __call__(self, cloud: Stamped) -> tuple[Scan, RangeImage | None, Task | None]:
+    def __call__(self, recorded: RecordedScan) -> tuple[Scan, RangeImage | None, Task | None]:
+        cloud = recorded.read()
+        header = cloud.stamp_ns, cloud.frame_id, recorded.time_ns
         original = self._whole(as_records(cloud.points)) if self._whole else None
         if not (self._aimed and original):
-            scan = self.upsampler.project(cloud.points, cloud.stamp_ns, cloud.frame_id)
+            scan = self.upsampler.project(cloud.points, *header)
             return scan, original, Task.beside(scan, original) if original else None
         task = Task.of(original, self._beams)
-        mount = self.upsampler.rig.mount(cloud.frame_id, task.scan.image)
-        scan = Scan(
-            task.scan.image, task.dense, cloud.stamp_ns, cloud.stamp_ns, cloud.frame_id, mount
-        )
-        return scan, original, task
+        return self.upsampler.placed(task.scan.image, task.dense, *header), original, task
 
 
 def replay(
@@ -112,7 +110,7 @@ def replay(
         for index, recorded in source.numbered(events, range(max(chosen, default=0) + LATER + 1)):
             name = source.name_of(recorded)
             try:
-                scan, original, task = inputs(recorded.read())
+                scan, original, task = inputs(recorded)
             except (CloudError, SettingError) as error:
                 source.skip(name, error)
                 continue

@@ -1,8 +1,9 @@
 """What every way of running a model has in common."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Protocol
+from typing import TYPE_CHECKING, Generic, Protocol, TypeVar
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -12,8 +13,10 @@ from lidar_sr_ros.inference.operators import operators
 if TYPE_CHECKING:
     from lidar_sr_ros.inference.model import Model
 
+T = TypeVar("T")
 Arrays = dict[str, np.ndarray]
 GPU_COLUMNS = 512  # widths are rounded up to this, so that scans share one CUDA graph
+_SHAPES_KEPT = 3  # a flat cloud's width can hover round a multiple of `GPU_COLUMNS`
 _BATCH_PIXELS = 2**22  # of all the dropout passes in one batch, which bounds a GPU's memory
 
 
@@ -58,6 +61,34 @@ class Backend(Protocol):
         one set for each pass, `range` is the passes' mean, and `spread` their standard deviation.
         While the processor is `busy`, other work shares its threads.
         """
+
+    def is_ready(self, shape: tuple[int, int, int], passes: int) -> bool:
+        """Return whether it can run (H, S, W) with so many dropout passes, without being set up first."""
+
+
+class Prepared(Generic[T]):
+    """What a GPU has set up for the shapes that it ran last."""
+
+    def __init__(self) -> None:
+        self._kept = dict[tuple[int, ...], T]()
+
+    @staticmethod
+    def _key(shape: tuple[int, int, int], passes: int) -> tuple[int, ...]:
+        beams, scale, width = shape
+        return beams, scale, -(-width // GPU_COLUMNS), passes
+
+    def has(self, shape: tuple[int, int, int], passes: int) -> bool:
+        """Return whether it is still there for this (H, S, W) and so many passes."""
+        return self._key(shape, passes) in self._kept
+
+    @contextmanager
+    def use(self, shape: tuple[int, int, int], passes: int, make: Callable[[], T]) -> Iterator[T]:
+        """Give it for a run, made anew if need be. It is kept only if the run succeeds."""
+        key = self._key(shape, passes)
+        prepared = self._kept.pop(key) if key in self._kept else make()
+        self._kept = dict(list(self._kept.items())[1 - _SHAPES_KEPT :])
+        yield prepared
+        self._kept[key] = prepared
 
 
 def constants(model: "Model", altitude: np.ndarray) -> Arrays:

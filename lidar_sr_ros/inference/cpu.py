@@ -83,6 +83,10 @@ class CpuBackend:
         )
         return outputs | moments(outputs["range"], passes)
 
+    def is_ready(self, shape: tuple[int, int, int], passes: int) -> bool:
+        """Return True, since one session serves every shape."""
+        return True
+
     def run(
         self,
         images: Images,

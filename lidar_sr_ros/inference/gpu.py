@@ -4,12 +4,15 @@ Each shape gets a session with fixed sizes. Shape arithmetic then folds away, so
 runs on the GPU, and the buffers keep their addresses, which a CUDA graph needs.
 """
 
+import atexit
 import hashlib
-import math
 import os
+import shutil
+import tempfile
 from collections.abc import Mapping, Sequence
 from concurrent.futures import ProcessPoolExecutor
-from functools import lru_cache
+from contextlib import suppress
+from functools import cache
 from multiprocessing import get_context
 from pathlib import Path
 from typing import Any
@@ -22,16 +25,17 @@ from lidar_sr_ros.inference.backend import (
     GPU_COLUMNS,
     Arrays,
     Images,
+    Prepared,
     batch_size,
     constants,
     moments,
     padded,
 )
 from lidar_sr_ros.inference.model import Model
+from lidar_sr_ros.support.files import user_cache
 
 PROVIDERS = {"cuda": "CUDAExecutionProvider", "tensorrt": "TensorrtExecutionProvider"}
 _TF32 = "NVIDIA_TF32_OVERRIDE"  # 0 makes cuBLAS, cuDNN and TensorRT keep float32 whole
-_SHAPES_KEPT = 3  # a flat cloud's width can hover round a multiple of `GPU_COLUMNS`
 
 
 def sizes_of(shapes: Mapping[str, Sequence[int]]) -> dict[str, int]:
@@ -39,8 +43,8 @@ def sizes_of(shapes: Mapping[str, Sequence[int]]) -> dict[str, int]:
     return {f"{name}.{n}": size for name, shape in shapes.items() for n, size in enumerate(shape)}
 
 
-def providers(device: str, cache: Path, *, half: bool) -> list[Any]:
-    """Return ONNX Runtime's providers with their options. TensorRT keeps its engine in `cache`."""
+def providers(device: str, folder: Path, *, half: bool) -> list[Any]:
+    """Return ONNX Runtime's providers with their options. TensorRT keeps its engine in `folder`."""
     cuda = {
         "cudnn_conv_algo_search": "HEURISTIC",  # the default takes many seconds
         # TF32 would round ranges to 10 bits. But switching it off here also denies tensor cores
@@ -51,7 +55,7 @@ def providers(device: str, cache: Path, *, half: bool) -> list[Any]:
         return [(PROVIDERS[device], cuda | {"enable_cuda_graph": "1"})]
     tensorrt = {
         "trt_engine_cache_enable": True,
-        "trt_engine_cache_path": str(cache),
+        "trt_engine_cache_path": str(folder),
         "trt_cuda_graph_enable": True,
         "trt_fp16_enable": False,  # it would apply to ranges too
     }
@@ -60,18 +64,31 @@ def providers(device: str, cache: Path, *, half: bool) -> list[Any]:
     return [runtime.CPU]
 
 
+@cache
+def _engines() -> Path:
+    """Return the folder for engines: in the user's cache, or else one that lasts as long as this process."""
+    with suppress(OSError):
+        if folder := user_cache():
+            folder.mkdir(parents=True, exist_ok=True)
+            if os.access(folder, os.W_OK):
+                return folder
+    folder = Path(tempfile.mkdtemp(prefix="lidar-sr-"))
+    atexit.register(shutil.rmtree, folder, ignore_errors=True)
+    return folder
+
+
 def _run_once(graph: bytes, chosen: list[Any], sizes: dict[str, int]) -> None:
     session = runtime.session(graph, chosen, sizes)
     session.run(None, {each.name: np.ones(each.shape, np.float32) for each in session.get_inputs()})
 
 
-def build_apart(graph: bytes, chosen: list[Any], sizes: dict[str, int], cache: Path) -> None:
+def build_apart(graph: bytes, chosen: list[Any], sizes: dict[str, int], folder: Path) -> None:
     """Fill an engine's cache from another process, unless that is done.
 
     ONNX Runtime 1.23 and older hold the GIL while they build, which would stop the node publishing.
     """
-    if not (done := cache / "built").exists():
-        cache.mkdir(parents=True, exist_ok=True)
+    if not (done := folder / "built").exists():
+        folder.mkdir(parents=True, exist_ok=True)
         with ProcessPoolExecutor(1, get_context("spawn")) as pool:
             pool.submit(_run_once, graph, chosen, sizes).result()
         done.touch()
@@ -111,11 +128,10 @@ class _Bound:
         data = model.graphs[f"{graph}.half" if half else graph]
         # An engine holds the weights and the sizes, so each pair gets a folder.
         key = repr((model.checksum, runtime.onnxruntime().__version__, graph, sizes))
-        home = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
-        cache = home / "lidar_sr_ros" / hashlib.sha256(key.encode()).hexdigest()[:16]
-        chosen = providers(device, cache, half=half)
+        folder = _engines() / hashlib.sha256(key.encode()).hexdigest()[:16]
+        chosen = providers(device, folder, half=half)
         if device == "tensorrt":
-            build_apart(data, chosen, sizes, cache)
+            build_apart(data, chosen, sizes, folder)
         session = runtime.session(data, chosen, sizes)
         if session.get_providers()[0] != (wanted := PROVIDERS.get(device, runtime.CPU)):
             raise DeviceError(f"{wanted} did not load")
@@ -145,18 +161,20 @@ class GpuBackend:
         self._device = device
         self.name = PROVIDERS.get(device, runtime.CPU)
         os.environ.setdefault(_TF32, "0")
-        self._sessions = lru_cache(_SHAPES_KEPT)(lambda shape: dict[Any, _Bound]())
+        self._sessions = Prepared[dict[str, _Bound]]()
+
+    def is_ready(self, shape: tuple[int, int, int], passes: int) -> bool:
+        """Return whether the sessions for this shape are still there."""
+        return self._sessions.has(shape, passes)
 
     def _bound(
-        self, shape: tuple[int, ...], graph: str, feed: Arrays, shared: dict[str, Any]
+        self, sessions: dict[str, _Bound], graph: str, feed: Arrays, shared: dict[str, Any]
     ) -> _Bound:
-        """Return a graph's session for this shape, with the feed on the device."""
-        sessions = self._sessions(shape)
-        key = graph, len(feed.get("keep", ()))
-        if key not in sessions:
-            sessions[key] = _Bound(self._model, graph, self._device, feed, shared)
-        sessions[key].send(feed)
-        return sessions[key]
+        """Return a graph's session, with the feed on the device."""
+        if graph not in sessions:
+            sessions[graph] = _Bound(self._model, graph, self._device, feed, shared)
+        sessions[graph].send(feed)
+        return sessions[graph]
 
     def run(
         self,
@@ -172,15 +190,19 @@ class GpuBackend:
         own = {name: images[name] for name in card.images}
         wide, crop = padded(own, card.halo, GPU_COLUMNS, closed=closed)
         feed = wide | constants(self._model, altitude)
-        shape = (*altitude.shape, wide[card.images[0]].shape[-1])
-        whole = self._bound(shape, "whole", feed, {})
-        outputs = {name: value.numpy()[0] for name, value in whole.run().items()}
-        if keep is not None:
-            size = batch_size(len(keep), math.prod(shape))
-            shared = {k: v for k, v in whole.outputs.items() if k.startswith("shared.")}
-            batches = (
-                self._bound(shape, "passes", feed | {"keep": each}, shared).run()["range"].numpy()
-                for each in np.split(keep, len(keep) // size)
-            )
-            outputs |= moments(outputs["range"], batches)
+        beams, scale = altitude.shape
+        shape = beams, scale, crop.stop - crop.start
+        with self._sessions.use(shape, 0 if keep is None else len(keep), dict) as sessions:
+            whole = self._bound(sessions, "whole", feed, {})
+            outputs = {name: value.numpy()[0] for name, value in whole.run().items()}
+            if keep is not None:
+                size = batch_size(len(keep), altitude.size * wide[card.images[0]].shape[-1])
+                shared = {k: v for k, v in whole.outputs.items() if k.startswith("shared.")}
+                batches = (
+                    self._bound(sessions, "passes", feed | {"keep": each}, shared)
+                    .run()["range"]
+                    .numpy()
+                    for each in np.split(keep, len(keep) // size)
+                )
+                outputs |= moments(outputs["range"], batches)
         return {name: value[..., crop].copy() for name, value in outputs.items()}

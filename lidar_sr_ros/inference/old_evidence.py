@@ -37,6 +37,7 @@ class PlanesFuser(Fuser):
     """Version 1 of the evidence."""
 
     def reach(self, scale: int) -> int:
+        """Return 2 at any scale."""
         return 2
 
     def images(self, scan: Scan, alone: Arrays, slots: Slots) -> Images:
@@ -61,11 +62,13 @@ class PlanesFuser(Fuser):
         return {PLANES: np.concatenate([*planes, slots.erased[0]], dtype=np.float32)}
 
     def merge(self, alone: Arrays, revised: Arrays, slots: Slots) -> Arrays:
+        """Take the network's outputs only where a point is offered, which it does not see to itself."""
         beams, generated, width = alone["range"].shape
         offered = slots.offered.reshape(beams, generated + 1, width)[:, 1:]
         return alone | {name: np.where(offered, revised[name], alone[name]) for name in FUSED}
 
     def blank_images(self, beams: int, scale: int, width: int) -> Images:
+        """Return this version's images with nothing in them."""
         return {PLANES: np.zeros((STACKED_PLANES * beams * scale, width), np.float32)}
 
 
@@ -107,5 +110,6 @@ class RangesFuser(Fuser):
         return {**{ALONE + name: alone[name] for name in FUSED}, EVIDENCE: evidence}
 
     def blank_images(self, beams: int, scale: int, width: int) -> Images:
+        """Return this version's images with nothing in them."""
         evidence = np.zeros((_CHANNELS, beams * scale, width), np.float32)
         return {**super().blank_images(beams, scale, width), EVIDENCE: evidence}

@@ -1,14 +1,16 @@
 """From a range image to a prediction, with any model and mask."""
 
+import os
 from collections.abc import Callable
 from dataclasses import replace
 from functools import lru_cache, partial
+from typing import Any
 
 import numpy as np
 
 from lidar_sr_ros.errors import DeviceError, ModelError, SettingError
-from lidar_sr_ros.inference import classical, masks, migration
-from lidar_sr_ros.inference.backend import GPU_COLUMNS, Arrays, Backend, Images
+from lidar_sr_ros.inference import classical, masks, migration, runtime
+from lidar_sr_ros.inference.backend import Arrays, Backend, Images
 from lidar_sr_ros.inference.devices import open_backend
 from lidar_sr_ros.inference.fusion import Fuser
 from lidar_sr_ros.inference.masks import Prediction
@@ -19,6 +21,7 @@ from lidar_sr_ros.memory.slots import Slots, slots_of
 from lidar_sr_ros.sensor.intensity import SHARES, blend, plain_shares
 from lidar_sr_ros.sensor.scan import Scan
 from lidar_sr_ros.settings import Settings
+from lidar_sr_ros.status import Status
 from lidar_sr_ros.support.tensor_names import FUSED
 from lidar_sr_ros.support.threads import Threads
 
@@ -39,7 +42,12 @@ def _run(
     **how: bool,
 ) -> Arrays:
     """Run a back end, and refuse outputs that are not finite."""
-    outputs = backend.run(images, altitude, keep, **how)
+    try:
+        outputs = backend.run(images, altitude, keep, **how)
+    except Exception as error:  # ONNX Runtime has no type for it
+        if any(each in str(error) for each in ("bad_alloc", "Failed to allocate")):
+            raise MemoryError from error
+        raise
     if not all(np.isfinite(values).all() for values in outputs.values()):
         raise DeviceError(f"{backend.name} returned numbers that are not finite")
     return outputs
@@ -52,7 +60,7 @@ class Predictor:
         self._threads = threads or Threads(settings.threads)
         self._backend: Backend | None = None
         self._memory_backend: Backend | None = None
-        self._warm: set[tuple[int, int, int]] = set()
+        self._process = os.getpid()  # that opened them
         self.model = None if settings.model in classical.METHODS else Model.load(settings.model)
         self.possible_masks = self.model.card.masks() if self.model else ("none",)
         if not self.model and settings.device not in ("auto", "cpu"):
@@ -67,6 +75,10 @@ class Predictor:
             migration.fuser(self.memory_model.card.evidence) if self.memory_model else Fuser()
         )
         self.mask(settings)
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Leave out the devices, which the copy opens for itself."""
+        return vars(self) | {"_backend": None, "_memory_backend": None}
 
     @property
     def provider(self) -> str:
@@ -89,10 +101,13 @@ class Predictor:
         if settings.mask == "mc-dropout":
             raise SettingError("memory cannot do mask mc-dropout; use confidence or none")
 
-    def can_fuse(self, settings: Settings, scale: int) -> bool:
-        """Return whether earlier scans can be used with these settings' mask and this scale."""
-        fusion = self.memory_model
-        return bool(fusion and fusion.card.can_scale(scale) and self.mask(settings) != "mc-dropout")
+    def memory_status(self, settings: Settings, scale: int) -> Status:
+        """Return OK if earlier scans can be used with these settings and this scale, or else why not."""
+        if not self.memory_model:
+            return Status.MEMORY_OFF
+        if self.mask(settings) == "mc-dropout":
+            return Status.MASK_WITHOUT_MEMORY
+        return Status.OK if self.memory_model.card.can_scale(scale) else Status.SCALE_WITHOUT_MEMORY
 
     def check_scale(self, scale: int, settings: Settings) -> None:
         """Refuse a scale that a model which was asked for never learned."""
@@ -126,6 +141,8 @@ class Predictor:
             passes = 2 if backend.name.startswith("CPU") else settings.mc_passes
             _run(backend, images, altitude, self._keep(card, settings, passes, altitude.size))
 
+        self._check_process()
+        self._process = os.getpid()
         self._backend = self._open(self._backend, self.model, settings, trial)
         if self.memory_model:
             blank = {**images, **self.fuser.blank_images(beams, scale, width)}
@@ -133,13 +150,21 @@ class Predictor:
             self._memory_backend = self._open(
                 self._memory_backend, self.memory_model, settings, memory_trial
             )
-        self._warm.add((beams, scale, -(-width // GPU_COLUMNS)))
 
-    def is_warm(self, shape: tuple[int, int, int]) -> bool:
+    def is_warm(self, settings: Settings, shape: tuple[int, int, int]) -> bool:
         """Return whether scans of this (H, S, W) can run without a long wait."""
-        beams, scale, width = shape
-        on_cpu = self.provider.startswith(("CPU", "NumPy"))
-        return on_cpu or (beams, scale, -(-width // GPU_COLUMNS)) in self._warm
+        passes = settings.mc_passes * (self.mask(settings) == "mc-dropout")
+        needed = [(self._backend, passes)] * bool(self.model)
+        needed += [(self._memory_backend, 0)] * bool(self.memory_model)
+        return all(backend and backend.is_ready(shape, count) for backend, count in needed)
+
+    def _check_process(self) -> None:
+        """Refuse a device that was opened before a fork. Only ONNX Runtime on the CPU survives one."""
+        if self._backend and self._backend.name != runtime.CPU and self._process != os.getpid():
+            raise DeviceError(
+                f"{self._backend.name} cannot be used after a fork: make the Upsampler with "
+                "warm_up=False and use it in the workers alone, or start them with spawn"
+            )
 
     def _open(
         self,
@@ -171,6 +196,7 @@ class Predictor:
         if not self._backend:
             self.warm_up(settings, scan.shape)
         assert self._backend
+        self._check_process()
         altitude = scan.dense.altitude
         keep = self._keep(self.model.card, settings, settings.mc_passes, altitude.size)
         images = {"measured": self._measured(scan)}

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from functools import lru_cache
+from functools import partial
 
 import numpy as np
 import torch
@@ -14,6 +14,7 @@ from lidar_sr_ros.inference.backend import (
     GPU_COLUMNS,
     Arrays,
     Images,
+    Prepared,
     batch_size,
     constants,
     padded,
@@ -22,7 +23,7 @@ from lidar_sr_ros.inference.model import Model
 from lidar_sr_ros.inference.weights import restore
 from lidar_sr_ros.networks.base import Tensors
 
-_GRAPHS_KEPT = 3  # a flat cloud's width can hover round a multiple of `GPU_COLUMNS`
+_OLDEST = "2.9"  # the first with `fp32_precision`
 Shapes = tuple[tuple[str, tuple[int, ...]], ...]
 
 
@@ -101,15 +102,21 @@ class TorchBackend:
     """
 
     def __init__(self, model: Model, device: str) -> None:
+        if torch.__version__ < _OLDEST:
+            raise DeviceError(
+                f"it needs PyTorch {_OLDEST} or later, and this is {torch.__version__}"
+            )
         if device == "cuda" and not torch.cuda.is_available():
             raise DeviceError("this PyTorch sees no CUDA device")
         self.name = f"{device.upper()} through PyTorch"
         self._model = model
         self._device = device
         self.network = restore(model).for_inference(float16=device == "cuda").to(device)
-        self._program = lru_cache(_GRAPHS_KEPT)(
-            lambda shapes: _Program(self._compute, shapes, device)
-        )
+        self._programs = Prepared[_Program]()
+
+    def is_ready(self, shape: tuple[int, int, int], passes: int) -> bool:
+        """Return whether no CUDA graph has to be captured for this shape."""
+        return self._device != "cuda" or self._programs.has(shape, passes)
 
     def _compute(self, inputs: Tensors) -> Tensors:
         network = self.network
@@ -141,5 +148,13 @@ class TorchBackend:
         inputs |= constants(self._model, altitude)
         if keep is not None:
             inputs["keep"] = keep
-        outputs = self._program(tuple((name, each.shape) for name, each in inputs.items()))(inputs)
+        shapes = tuple((name, each.shape) for name, each in inputs.items())
+        make = partial(_Program, self._compute, shapes, self._device)
+        beams, scale = altitude.shape
+        shape = beams, scale, crop.stop - crop.start
+        if self._device == "cuda":
+            with self._programs.use(shape, 0 if keep is None else len(keep), make) as program:
+                outputs = program(inputs)
+        else:
+            outputs = make()(inputs)
         return {name: value[..., crop].copy() for name, value in outputs.items()}

@@ -6,7 +6,8 @@ from enum import IntEnum
 
 import numpy as np
 
-from lidar_sr_ros.sensor.reproject import Located
+from lidar_sr_ros.sensor.reproject import Located, nearest
+from lidar_sr_ros.support.jit import compiled
 
 
 class Source(IntEnum):
@@ -28,6 +29,18 @@ class Doubt(IntEnum):
 
 
 _CONFIDENCE = np.array([0.95, 0.5, 0, 0], np.float32)  # by doubt
+
+
+@compiled
+def _generated_pixels(located: Located, rows: int, scale: int) -> tuple[np.ndarray, np.ndarray]:
+    row = np.empty(len(located.row), np.intp)
+    column = np.empty(len(row), np.intp)
+    lowered = np.arange(rows) + (np.arange(rows) % scale == 0)
+    for i in range(len(row)):
+        below = (located.row[i] < -1) & (located.xyz[2, i] < 0)
+        row[i] = rows - 1 if below else lowered[nearest(max(located.row[i], np.float32(0)))]
+        column[i] = nearest(max(located.column[i], np.float32(0)))
+    return row, column
 
 
 @dataclass(frozen=True, eq=False)
@@ -89,10 +102,9 @@ class EarlierPoints:
         """How far each point can be believed, from 0 to below 1."""
         return _CONFIDENCE.take(self.doubt)
 
-    def pixels(self, rows: int) -> tuple[np.ndarray, np.ndarray]:
-        """Return each point's nearest row and column. One outside gets the top or the bottom row."""
-        located = self.located
-        row = np.rint(located.row.clip(0)).astype(np.intp)
-        column = np.rint(located.column.clip(0)).astype(np.intp)
-        row[(located.row < -1) & (located.xyz[2] < 0)] = rows - 1
-        return row, column
+    def generated_pixels(self, shape: tuple[int, int, int]) -> tuple[np.ndarray, np.ndarray]:
+        """Return each point's row and column in an output of (H, S, W): the nearest, or the one below.
+
+        It is never a measured row. A point outside gets the top or the bottom one.
+        """
+        return _generated_pixels(self.located, shape[0] * shape[1], shape[1])

@@ -19,7 +19,7 @@ from lidar_sr_ros.memory.local_map import (
     LocalMap,
     Points,
 )
-from lidar_sr_ros.sensor.reproject import Located, nearest, transformed
+from lidar_sr_ros.sensor.reproject import Located, columns_towards, nearest, transformed
 from lidar_sr_ros.sensor.scan import Scan
 from lidar_sr_ros.support.jit import compiled, inlined
 
@@ -53,6 +53,7 @@ def _compare_ranges(
     then: Located,
     ranges: np.ndarray,
     earlier: np.ndarray,
+    same_way: np.ndarray,
     bounds: np.ndarray,
     altitude: np.ndarray,
     span: float,
@@ -60,7 +61,8 @@ def _compare_ranges(
 ) -> np.ndarray:
     """Flag each pixel of `ranges`, by where it fell in an `earlier` image.
 
-    `then` has those places. The image lies a `span` of the usual time back. In less time a walker
+    `then` has those places, and `same_way` the earlier column that looked where each column now
+    does, as seen from the sensor. The image lies a `span` of the usual time back. In less time a walker
     covers less way, so less change counts as steady.
     """
     beams, width = ranges.shape
@@ -81,7 +83,7 @@ def _compare_ranges(
             share = then.row[i] / scale - gap
             plane = above * below / (below + (above - below) * share + 1e-9)
             off = min(abs(distance - above), abs(distance - below), abs(distance - plane))
-            change = abs(now - earlier[min(row, last), min(column, earlier.shape[1] - 1)])
+            change = abs(now - earlier[min(row, last), same_way[column]])
             attached = now < _OWN_BODY and change < _SAME
             if beyond(distance) < bounds[gap, at, 0]:
                 flags[row, column] = _IN_FREE_SPACE | APPEARED
@@ -106,6 +108,7 @@ def compare_with_earlier(
         earlier.locate(transformed(xyz, motion), then.skew),
         scan.range,
         earlier.range,
+        columns_towards(earlier.dense.locator, scan.image.grid.rays.columns),
         earlier.bounds,
         earlier.dense.altitude,
         len(local_map.recent) / RECENT,

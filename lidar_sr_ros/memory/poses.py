@@ -15,10 +15,12 @@ from lidar_sr_ros.memory.local_map import LocalMap
 from lidar_sr_ros.memory.registration import Fit, register
 from lidar_sr_ros.memory.search import motion_between
 from lidar_sr_ros.memory.validate import OdometryRecord, fits, is_held, is_sound
+from lidar_sr_ros.sensor.range_image import SECTORS
 from lidar_sr_ros.sensor.scan import Scan
-from lidar_sr_ros.status import LONGEST_GAP, OdometryFault, Status
+from lidar_sr_ros.status import LONGEST_GAP, Status
 
 Odometry = Callable[[int], np.ndarray]  # the 4x4 pose of the cloud's frame at a stamp
+_MOST_OF_A_TURN = 0.75
 
 
 @dataclass(frozen=True)
@@ -47,11 +49,22 @@ def _best_fit(local_map: LocalMap, scan: Scan, elapsed: float) -> Fit:
     return max(filter(None, (steady, searched)), key=lambda f: f.agreement + f.support_agreement)
 
 
-def _time_status(local_map: LocalMap, scan: Scan) -> Status:
-    """Return OK if a scan follows the map's last one closely enough, or else why not."""
+def _looks_elsewhere(scan: Scan, last: Scan) -> bool:
+    """Return whether two scans hold different parts of a turn."""
+    sectors = scan.image.sectors, last.image.sectors
+    fewer, more = sorted(map(len, sectors))
+    return more < _MOST_OF_A_TURN * SECTORS and 2 * len(sectors[0] & sectors[1]) < fewer
+
+
+def _succession(local_map: LocalMap, scan: Scan) -> Status:
+    """Return OK if a scan follows the map's last one closely enough, with the same view, or else why not."""
     if not local_map.recent:
         return Status.FIRST_SCAN
     last, _ = local_map.recent[0]
+    if scan.frame_id != last.frame_id:
+        return Status.TWO_LIDARS
+    if _looks_elsewhere(scan, last):
+        return Status.PART_OF_A_TURN
     elapsed = (scan.time_ns - last.time_ns) / 1e9
     if scan.clock_ns == last.clock_ns or not elapsed:  # the points' own times may still differ
         return Status.TIME_STOOD_STILL
@@ -69,8 +82,9 @@ def _told_motion(odometry: Odometry, since_ns: int, scan: Scan) -> np.ndarray:
 
 
 def _placement(pose: Pose, record: OdometryRecord, status: Status, complaint: str) -> Placement:
-    disagreement = OdometryFault.DISAGREES.value if record.disagrees else ""
-    return Placement(pose, record, status, complaint or disagreement)
+    return Placement(
+        pose, record, status, complaint or (record.fault.value if record.fault else "")
+    )
 
 
 def place(
@@ -81,7 +95,7 @@ def place(
     `record` is how the odometry has compared with the scans so far.
     """
     origin = Pose(undone=scan.viewpoint.twist)
-    if (status := _time_status(local_map, scan)) is not Status.OK:
+    if (status := _succession(local_map, scan)) is not Status.OK:
         return Placement(origin, record, status)
     last = local_map.keyframes[0]
     elapsed = (scan.time_ns - last.time_ns) / 1e9
@@ -99,7 +113,9 @@ def place(
             seen = np.linalg.inv(last.pose.matrix) @ fit.pose.matrix
             record = record.after(told, seen, elapsed)
         return _placement(fit.pose, record, Status.OK, complaint)
-    if told is not None and record.trusted:
+    if told is not None:
+        record = record.after_unchecked(told, elapsed)
+    if told is not None and record.trusted and not record.fault:
         guided = register(local_map, scan, last.pose.matrix @ told)
         if fits(guided):
             return _placement(guided.pose, record, Status.OK, complaint)

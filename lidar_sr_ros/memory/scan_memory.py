@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -16,7 +17,7 @@ from lidar_sr_ros.memory.things.tracker import Things, track
 from lidar_sr_ros.memory.validate import OdometryRecord
 from lidar_sr_ros.sensor.scan import Scan
 from lidar_sr_ros.status import Status
-from lidar_sr_ros.support.threads import Threads
+from lidar_sr_ros.support.threads import Threads, finished
 
 _LONGEST_BRIDGE = 1.0  # seconds over which a steady velocity carries the path across a break
 
@@ -129,9 +130,15 @@ class ScanMemory:
         self._threads = threads
         self.reset()
 
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_map": self._map.result()}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state, _map=finished(state["_map"]))
+
     def reset(self) -> None:
         """Forget every scan, and the velocity."""
-        self._map = self._threads.submit(LocalMap)
+        self._map = finished(LocalMap())
         self.last: Recall | None = None  # of the scan that was inserted last
 
     @property

@@ -9,6 +9,8 @@ from lidar_sr_ros.sensor.reproject import Located, nearest
 from lidar_sr_ros.sensor.scan import Scan
 from lidar_sr_ros.support.jit import compiled
 
+_SAME_WALK = 0.012  # of range; Autoware's ring filter ends a walk at a step of 3%
+
 
 @compiled
 def _seen_through(located: Located, image: np.ndarray) -> np.ndarray:
@@ -38,6 +40,14 @@ def _newest_in_each_voxel(
     first = voxels.claim(taken, xyz.take(order, 1), size, wanted[order], len(order))
     index: np.ndarray = order[first]
     return index
+
+
+def continues_ring(scan: Scan, earlier: EarlierPoints, generated: np.ndarray) -> np.ndarray:
+    """Return which earlier points have about the range that was `generated` for their pixels."""
+    row, column = earlier.generated_pixels(scan.shape)
+    own = generated[row // scan.scale, row % scan.scale - 1, column]
+    near: np.ndarray = np.abs(earlier.located.range - own) < _SAME_WALK * own
+    return near
 
 
 def carry(

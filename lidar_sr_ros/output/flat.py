@@ -48,6 +48,8 @@ class Flat:
         self._earlier = earlier
         self._read = dict[str, np.ndarray]()
         self.rows = np.append(row, extra_rows)
+        self.first_extra = len(row)
+        self.first_earlier = len(self.rows)
         if earlier:
             self.rows = np.append(self.rows, earlier.row)
             self._earlier_cells = earlier.row * width + earlier.column
@@ -60,8 +62,6 @@ class Flat:
     def _of_earlier(self, name: str, earlier: Appended) -> np.ndarray:
         if name in earlier.fields:
             return earlier.fields[name]
-        if name in ("azimuth", "elevation", "distance"):
-            return polar(name, *(earlier.fields[axis] for axis in "xyz"))
         copied: np.ndarray = self._image[name][self._earlier_cells]
         return copied
 
@@ -81,5 +81,5 @@ class Flat:
         if name in self._annotations:
             values[: len(self._cells)] = self._annotations[name].take(self._cells)
         if self._earlier:
-            values[len(self) - len(self._earlier.row) :] = self._earlier.annotations[name]
+            values[self.first_earlier :] = self._earlier.annotations[name]
         return values

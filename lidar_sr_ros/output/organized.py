@@ -51,10 +51,9 @@ def _sources(image: RangeImage) -> tuple[np.ndarray, np.ndarray]:
     width = image.range.shape[1]
     count = len(image.points)
     table = _widen(image.points, width)
-    seen = np.flatnonzero(image.returned.any(0))
+    seen, donors = image.top_returns
     if len(seen):
-        donors = image.grid.cells[image.returned.argmax(0), np.arange(width)]
-        nearest = seen[np.searchsorted(seen, np.arange(width)).clip(max=len(seen) - 1)]
+        nearest = np.searchsorted(seen, np.arange(width)).clip(max=len(seen) - 1)
         for name in fields.present(image.points.dtype, fields.TIME):
             table[name][count:] = image.points[name][donors[nearest]]
     for axis in "xyz":

@@ -5,17 +5,21 @@ from dataclasses import replace
 import numpy as np
 
 from lidar_sr_ros.cloud import fields
+from lidar_sr_ros.cloud.brightness import Brightness
 from lidar_sr_ros.cloud.layouts import Layout
+from lidar_sr_ros.cloud.motion import Base
+from lidar_sr_ros.cloud.times import Stamping
 from lidar_sr_ros.inference.masks import Generated, Prediction
 from lidar_sr_ros.memory.earlier import EarlierPoints
 from lidar_sr_ros.memory.things.tracker import Things
 from lidar_sr_ros.output import organized
-from lidar_sr_ros.output.carry import carry
-from lidar_sr_ros.output.consumers import lay_out
-from lidar_sr_ros.output.flat import Appended, Flat
+from lidar_sr_ros.output.carry import carry, continues_ring
+from lidar_sr_ros.output.consumers import Context, lay_out
+from lidar_sr_ros.output.flat import Appended, Flat, polar
 from lidar_sr_ros.results import Cloud
+from lidar_sr_ros.sensor.geometry import TURN, wrap
 from lidar_sr_ros.sensor.scan import Scan
-from lidar_sr_ros.settings import Output, Settings
+from lidar_sr_ros.settings import AUTO, Output, Settings
 
 
 def render(
@@ -52,8 +56,12 @@ def added_points(
     if not (earlier and output.form.carries_earlier):
         return replace(generated, range=ranges), None
     allowed = np.ones(len(earlier), bool)
+    if output.threshold != AUTO:
+        allowed &= earlier.confidence >= output.threshold
+    if output.form.walks_rings:
+        allowed &= continues_ring(scan, earlier, ranges)
     if box:
-        allowed = ~organized.inside(box, scan.viewpoint.to_cloud(earlier.located.xyz, np.zeros(1)))
+        allowed &= ~organized.inside(box, scan.viewpoint.to_cloud(earlier.located.xyz, np.zeros(1)))
     carried, gaps = carry(scan, earlier, allowed, ranges)
     return replace(generated, range=ranges * gaps), carried
 
@@ -76,7 +84,35 @@ def assemble(
     images = {}
     if things and "vx" in layout.fields:
         images["vx"], images["vy"], _ = organized.velocities(scan, generated.range, things.velocity)
-    return lay_out(layout, Flat(points, extra, appended, images), scan.stamp_ns, scan.mount)
+    context = Context(scan.stamp_ns, scan.stamping, scan.image.brightness, scan.mount, scan.base)
+    return lay_out(layout, Flat(points, extra, appended, images), context)
+
+
+def _as_drivers_azimuth(scan: Scan, azimuth: np.ndarray) -> np.ndarray:
+    """Convert angles in the sensor's frame to the zero, the direction and the span of the field `azimuth`."""
+    image = scan.image
+    sample = np.flatnonzero(image.returned)[::17]
+    theirs = np.nan_to_num(
+        image.points["azimuth"][image.grid.cells.ravel()[sample]], posinf=0, neginf=0
+    )
+    ours = polar("azimuth", *image.xyz.reshape(3, -1)[:, sample])
+    agreement = {way: np.exp(1j * (theirs - way * ours)).sum() for way in (1, -1)}
+    way = max(agreement, key=lambda each: abs(agreement[each]))
+    turned = way * azimuth + np.float32(np.angle(agreement[way]))
+    return wrap(turned) if (theirs < 0).any() else turned % np.float32(TURN)
+
+
+def _polar_fields(scan: Scan, xyz: np.ndarray, kind: np.dtype) -> dict[str, np.ndarray]:
+    """Return those of `azimuth`, `elevation` and `distance` that the driver gives, as it would give them."""
+    own = {
+        name: polar(name, *xyz)
+        for name in fields.present(kind, ("azimuth", "elevation", "distance"))
+    }
+    if "azimuth" in own:
+        own["azimuth"] = _as_drivers_azimuth(scan, own["azimuth"])
+    if "elevation" in own and scan.image.grid.inverted:
+        own["elevation"] = -own["elevation"]
+    return own
 
 
 def _appended(scan: Scan, earlier: EarlierPoints, kind: np.dtype) -> Appended:
@@ -84,23 +120,22 @@ def _appended(scan: Scan, earlier: EarlierPoints, kind: np.dtype) -> Appended:
 
     No ring then passes one off as measured in this scan.
     """
-    row, column = earlier.pixels(scan.dense.altitude.size)
+    row, column = earlier.generated_pixels(scan.shape)
     xyz = earlier.located.xyz
     velocity = earlier.velocity
     if viewpoint := scan.image.viewpoint:
         xyz = viewpoint.to_cloud(xyz, scan.image.column_delays[column])
         velocity = viewpoint.turned_to_cloud(velocity)
-    own = dict(zip("xyz", xyz, strict=True))
+    own = dict(zip("xyz", xyz, strict=True)) | _polar_fields(scan, earlier.located.xyz, kind)
     own |= zip(fields.intensity_names(kind), earlier.intensity, strict=True)
     own["confidence"] = earlier.confidence
     annotations = {"source": earlier.source, "age": earlier.age}
     annotations |= {"vx": velocity[0], "vy": velocity[1]}
-    row = scan.dense.output_rows(row + (row % scan.scale == 0))
-    return Appended(own, annotations, row, column)
+    return Appended(own, annotations, scan.dense.output_rows(row), column)
 
 
 def passed_through(
-    points: np.ndarray, output: Output, mount: tuple[float, ...], stamp_ns: int
+    points: np.ndarray, output: Output, stamp_ns: int, mount: tuple[float, ...], base: Base | None
 ) -> Cloud:
     """Return the points of a cloud that fits no lidar as one row, with nothing generated."""
     index = np.flatnonzero(fields.coordinates(points.reshape(-1))[1])
@@ -109,4 +144,5 @@ def passed_through(
         return Cloud(measured[None], is_dense=True)
     rings = fields.rings(points, index)
     flat = Flat(measured[None, :0], (measured, np.zeros_like(index) if rings is None else rings))
-    return lay_out(output.form, flat, stamp_ns, mount)
+    brightness = Brightness.of(measured, np.arange(len(measured)))
+    return lay_out(output.form, flat, Context(stamp_ns, Stamping(), brightness, mount, base))

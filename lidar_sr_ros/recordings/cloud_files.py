@@ -11,7 +11,8 @@ from numpy.lib.recfunctions import repack_fields, structured_to_unstructured
 from pypcd4 import MetaData, PointCloud
 from pypcd4.pypcd4 import NUMPY_TYPE_TO_PCD_TYPE
 
-from lidar_sr_ros.cloud import codec, fields
+from lidar_sr_ros.cloud import codec
+from lidar_sr_ros.cloud.brightness import xyzi
 from lidar_sr_ros.errors import CloudError
 from lidar_sr_ros.recordings import range_images
 from lidar_sr_ros.recordings.events import RecordedScan, Stamped, reading
@@ -149,7 +150,7 @@ def write(path: Path, points: np.ndarray) -> None:
     points = repack_fields(points)
     with path.open("wb") as file:
         if suffix == ".bin":
-            file.write(fields.xyzi(points).tobytes())
+            file.write(xyzi(points).tobytes())
         elif suffix == ".npy":
             plain = points.dtype.names == ("x", "y", "z", "intensity")
             np.save(file, structured_to_unstructured(points.reshape(-1)) if plain else points)

@@ -9,6 +9,7 @@ from typing import Protocol
 
 import numpy as np
 from rosbags.convert.converter import LATCH
+from ruamel.yaml import YAML, YAMLError
 
 from lidar_sr_ros.cloud.codec import as_records
 from lidar_sr_ros.errors import RecordingError, one_line
@@ -121,17 +122,30 @@ class _Files:
                 _add_time_and_pose(path.parent, clouds.stamp_ns, cloud)
 
 
-def _is_one_result(target: Path, kind: str) -> bool:
+def _is_one_bag(folder: Path) -> bool:
+    """Return whether a folder holds nothing but metadata.yaml and the files that it lists."""
+    try:
+        about = YAML(typ="safe").load(folder / "metadata.yaml")["rosbag2_bagfile_information"]
+        own = {"metadata.yaml", *(Path(each).name for each in about["relative_file_paths"])}
+    except (YAMLError, LookupError, TypeError):
+        return False
+    return all(each.name in own and each.is_file() for each in folder.iterdir())
+
+
+def _is_one_result(target: Path, kind: str, topics: list[str]) -> bool:
     """Return whether the target is what such a conversion writes: one bag, or cloud files of one kind."""
     if not target.is_dir():
         return target.suffix.lower()[1:] in FORMATS
     if (target / "metadata.yaml").is_file():
-        listed = (target / "metadata.yaml").read_text(errors="replace")
-        return all(each.name == "metadata.yaml" or each.name in listed for each in target.iterdir())
-    files = [each for each in target.rglob("*") if not each.is_dir()]
-    clouds = {each for each in files if each.suffix == f".{kind}"}
+        return _is_one_bag(target)
+    files = {each for each in target.rglob("*") if not each.is_dir()}
+    folders = {target, *(target / topic.strip("~/") for topic in topics[1:])}
+    folders |= {
+        each.parent for each in files if each.name == POSES and each.with_name(TIMES) in files
+    }
+    clouds = {each for each in files if each.suffix == f".{kind}" and each.parent in folders}
     lists = {each.with_name(name) for each in clouds for name in (TIMES, POSES)}
-    return kind in cloud_files.FORMATS and set(files) <= clouds | lists
+    return kind in cloud_files.FORMATS and files <= clouds | lists
 
 
 def check_target(source: Path, target: Path, *, overwrite: bool) -> None:
@@ -181,7 +195,7 @@ def open_destination(
     ):
         raise RecordingError(f"{target} does not end in .{kind}, which --format asks for")
     kind = suffix if single else kind or source.format
-    if _occupied(target) and not _is_one_result(target, kind):
+    if _occupied(target) and not _is_one_result(target, kind, topics):
         raise RecordingError(
             f"--overwrite replaces one bag, or .{kind} files, and {target} holds something else"
         )

@@ -1,5 +1,6 @@
 """What a recording is to the rest of the package: a stream of events."""
 
+import logging
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -12,6 +13,7 @@ from rosbags.typesys import Stores, get_typestore
 from lidar_sr_ros.cloud import codec
 from lidar_sr_ros.errors import CloudError, LidarSrError, RecordingError, one_line
 
+log = logging.getLogger(__name__)
 CLOUD, STRING = "sensor_msgs/msg/PointCloud2", "std_msgs/msg/String"
 ODOMETRY, IMU, TF = "nav_msgs/msg/Odometry", "sensor_msgs/msg/Imu", "tf2_msgs/msg/TFMessage"
 TYPES = get_typestore(Stores.ROS2_HUMBLE)
@@ -40,6 +42,16 @@ class Message:
     topic: Topic
     time_ns: int
     data: bytes | memoryview
+
+    def decoded(self) -> Any:
+        """Return the message of a standard type, or None if it is damaged, which is logged."""
+        try:
+            return TYPES.deserialize_cdr(self.data, self.topic.msgtype)
+        except Exception as error:  # noqa: BLE001  rosbags lets struct, codec and assertion errors through
+            log.warning(
+                "a message on %s is damaged, and is not used: %s", self.topic.name, one_line(error)
+            )
+            return None
 
 
 @dataclass(frozen=True)
@@ -74,7 +86,6 @@ class Recording:
     scan_count: int | None = None
     topics: list[Topic] = field(default_factory=list)  # empty unless it is a bag
     notes: Mapping[str, str] = field(default_factory=dict)  # a bag's custom_data
-    stamped: bool = True  # cloud files have no stamps of their own
     static_transforms: Iterable[Message] = ()  # they are among the events too, but perhaps late
 
     def scans(self) -> Iterator[RecordedScan]:
@@ -111,7 +122,7 @@ def reading(path: Path, kind: type[LidarSrError] = RecordingError) -> Iterator[N
     """Turn a library's failure on a damaged file into an error that names the file."""
     try:
         yield
-    except (LidarSrError, ModuleNotFoundError):
+    except (LidarSrError, ModuleNotFoundError, MemoryError):
         raise
     except OSError as error:
         raise kind(f"cannot read {path}: {error.strerror or one_line(error)}") from error

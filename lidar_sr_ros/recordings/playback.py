@@ -22,7 +22,6 @@ from lidar_sr_ros.errors import (
 from lidar_sr_ros.memory.scan_memory import Recall, with_later
 from lidar_sr_ros.recordings.events import (
     TF,
-    TYPES,
     Event,
     Message,
     RecordedScan,
@@ -30,7 +29,6 @@ from lidar_sr_ros.recordings.events import (
     Stamped,
     Topic,
     is_static,
-    reading,
 )
 from lidar_sr_ros.recordings.source import of_arrays, open_recording
 from lidar_sr_ros.results import Result
@@ -104,8 +102,8 @@ def check_lookahead(upsampler: "Upsampler", lookahead: int) -> None:
 def _take_poses(message: Message, upsampler: "Upsampler", odometry: Topic | None) -> None:
     topic = message.topic
     if topic is odometry or (topic.msgtype == TF and upsampler.reads_transforms):
-        with reading(Path(topic.name)):
-            decoded = TYPES.deserialize_cdr(message.data, topic.msgtype)
+        if not (decoded := message.decoded()):
+            return
         if topic is odometry:
             upsampler.rig.take_odometry(decoded)
         else:
@@ -135,7 +133,7 @@ def _project(
     cloud = recorded.read()
     header = cloud.stamp_ns, cloud.frame_id
     try:
-        scan = upsampler.project(cloud.points, *header)
+        scan = upsampler.project(cloud.points, *header, recorded.time_ns)
     except GeometryError as error:
         clouds = {
             each.output_topic: upsampler.pass_through(cloud.points, each, *header)
@@ -212,17 +210,15 @@ def play(
     upsampler.reset()
     upsampler.predictor.warm_up(upsampler.settings)
     steps = _project_all(recording, upsampler, summary)
-    # Cloud files may be unrelated, so they get memory only if it is asked for.
-    is_drive = recording.stamped or upsampler.settings.memory > 0
     for step in _look_ahead(steps, upsampler, lookahead) if lookahead else steps:
         if not isinstance(step, _Projected):
             yield step
             continue
-        scan = step.scan if is_drive else replace(step.scan, clock_ns=0)
+        scan = step.scan
         result = upsampler.finish(scan, step.recall)
         summary.converted += 1
         summary.infinite += scan.image.infinite
-        if result.status.is_break:
+        if result.status.lacks_memory:
             summary.breaks[result.status] += 1
         if result.odometry_problem:
             summary.without_odometry[result.odometry_problem] += 1

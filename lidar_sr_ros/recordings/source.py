@@ -19,7 +19,6 @@ from lidar_sr_ros.recordings.events import (
     ODOMETRY,
     STRING,
     TF,
-    TYPES,
     Event,
     Message,
     RecordedScan,
@@ -28,7 +27,6 @@ from lidar_sr_ros.recordings.events import (
     Topic,
     is_static,
     read_cloud,
-    reading,
 )
 from lidar_sr_ros.sensor.metadata import read_text
 
@@ -75,10 +73,9 @@ def _metadata_topics(bag: Bag, scans: Topic, name: str) -> list[Topic]:
     return found
 
 
-def _text(bag: Bag, message: Message) -> str:
-    with reading(bag.path):
-        decoded: Any = TYPES.deserialize_cdr(message.data, STRING)
-    return str(decoded.data)
+def _text(message: Message) -> str:
+    decoded = message.decoded()
+    return str(decoded.data) if decoded else ""
 
 
 def _batcher(bag: Bag, metadata: str) -> Any:
@@ -110,9 +107,7 @@ def _bag_events(
     bag: Bag, scans: Topic, texts: list[Topic], given: str, *, copy: bool
 ) -> Iterator[Event]:
     # A recorder may get the latched metadata after the first scans.
-    metadata = given or next(
-        (_text(bag, each) for each in (bag.messages(texts) if texts else ())), ""
-    )
+    metadata = given or next(filter(None, map(_text, bag.messages(texts) if texts else ())), "")
     if metadata:
         yield metadata
     batcher = None if scans.msgtype == CLOUD else _batcher(bag, metadata)
@@ -121,7 +116,7 @@ def _bag_events(
     poses = [each for each in bag.topics if each.msgtype in (TF, ODOMETRY)]
     for message in bag.messages(bag.topics if copy else [scans, *texts, *poses]):
         yield message
-        if message.topic in texts and not given and (text := _text(bag, message)) != metadata:
+        if message.topic in texts and not given and (text := _text(message)) not in ("", metadata):
             if batcher:
                 yield from batcher.flush()
                 batcher = _batcher(bag, text)
@@ -177,7 +172,6 @@ def _files(path: Path) -> Recording:
         formats.pop().replace("npz", "npy").replace("ply", "pcd"),
         cloud_files.as_scans(paths),
         len(paths),
-        stamped=False,
     )
 
 

@@ -8,17 +8,22 @@ from typing import Any
 import numpy as np
 
 from lidar_sr_ros.cloud.codec import stamp_ns
+from lidar_sr_ros.cloud.motion import Base
 from lidar_sr_ros.errors import PoseError
 from lidar_sr_ros.memory.scan_memory import Recall
 from lidar_sr_ros.rig.mount_check import HEIGHT_SLACK, MountCheck
 from lidar_sr_ros.rig.trajectory import Trajectory
-from lidar_sr_ros.rig.transforms import Transforms, detector_pose, matrix_of, mount_of, pose_of
+from lidar_sr_ros.rig.transforms import Transforms, matrix_of, mount_of, pose_of
 from lidar_sr_ros.sensor.range_image import RangeImage
 from lidar_sr_ros.settings import Settings
 from lidar_sr_ros.status import OdometryFault
 
 log = logging.getLogger(__name__)
 _BASES = ("base_footprint", "base_link")
+NO_BASE = (
+    "layout autoware stays in the cloud's own frame, though CenterPoint needs the vehicle's: "
+    "publish the transform from base_link in tf, or set mount"
+)
 
 
 class Rig:
@@ -36,7 +41,8 @@ class Rig:
         self._mount_check = MountCheck()
         self._lift = 0.0
         self._objections = list[str]()
-        self._first_mount: tuple[float, ...] = ()
+        self._first_frames = dict[str, np.ndarray]()
+        self.lacks_base = False
 
     @property
     def problem(self) -> str:
@@ -109,6 +115,20 @@ class Rig:
             log.warning("%s", self.problem)
         return mount
 
+    def base(self, frame_id: str) -> Base | None:
+        """Return the vehicle's frame for the outputs that go there, from tf or else from `mount`."""
+        settings = self._settings
+        if not settings.needs_base:
+            return None
+        name = settings.base_frame or _BASES[-1]
+        pose = self.transforms.between(name, frame_id)
+        if pose is None and settings.mount:
+            pose = matrix_of(settings.mount)
+        if pose is None and not self.lacks_base:
+            log.warning("%s", NO_BASE)
+        self.lacks_base = pose is None
+        return None if pose is None else Base(name, pose)
+
     def note_travel(self, recall: Recall) -> None:
         """Take a placed scan's motion as evidence of the mount."""
         if self._settings.needs_mount and recall.scans:
@@ -116,9 +136,8 @@ class Rig:
             step = recall.pose.twist[:3] * seconds
             self._mount_check.travel(recall.scan.viewpoint.pose[:3, :3] @ step)
 
-    def in_detector_frame(self, pose: np.ndarray, mount: tuple[float, ...]) -> np.ndarray:
-        """Convert a cloud's 4x4 pose in the first cloud into the same for their detector's frames."""
-        self._first_mount = self._first_mount or mount
-        to_first = detector_pose(self._first_mount)
-        converted: np.ndarray = to_first @ pose @ np.linalg.inv(detector_pose(mount))
+    def in_frame(self, pose: np.ndarray, frame_id: str, from_cloud: np.ndarray) -> np.ndarray:
+        """Convert a cloud's 4x4 pose in the first cloud into the same for a frame that both were moved to."""
+        to_first = self._first_frames.setdefault(frame_id, from_cloud)
+        converted: np.ndarray = to_first @ pose @ np.linalg.inv(from_cloud)
         return converted

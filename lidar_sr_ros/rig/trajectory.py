@@ -11,16 +11,28 @@ from lidar_sr_ros.errors import PoseError
 from lidar_sr_ros.status import MOST_EXTRAPOLATED, OdometryFault
 
 _BASELINE = 0.08  # seconds over which a velocity is taken, so that a fast topic's noise averages
-_KEPT_NS = 10 * 10**9
+KEPT = 10.0  # seconds of poses, as in tf2
+_OTHER_CLOCK = 3600.0  # seconds between a scan and the newest pose
+_MISSED = 2.5  # times its interval, for which a link that does not move may stay silent
 _MOST_POSES = 20_000
 
 
 class Trajectory:
     """Gives a frame's pose at any recent time. It never waits, and threads may share it."""
 
-    def __init__(self) -> None:
+    def __init__(self, longest_gap: float = MOST_EXTRAPOLATED + _BASELINE) -> None:
+        """Make an empty one, which interpolates between poses that are up to so many seconds apart."""
+        self._longest_gap = longest_gap
         self._stamps = deque[int]()
         self._poses = deque[np.ndarray]()
+        self._lock = threading.Lock()
+
+    def __getstate__(self) -> tuple[float, deque[int], deque[np.ndarray]]:
+        with self._lock:
+            return self._longest_gap, self._stamps.copy(), self._poses.copy()
+
+    def __setstate__(self, state: tuple[float, deque[int], deque[np.ndarray]]) -> None:
+        self._longest_gap, self._stamps, self._poses = state
         self._lock = threading.Lock()
 
     def add(self, stamp_ns: int, pose: np.ndarray) -> None:
@@ -35,7 +47,7 @@ class Trajectory:
                 self._poses.clear()
             self._stamps.append(stamp_ns)
             self._poses.append(pose)
-            while len(self._stamps) > _MOST_POSES or self._stamps[0] < stamp_ns - _KEPT_NS:
+            while len(self._stamps) > _MOST_POSES or self._stamps[0] < stamp_ns - int(KEPT * 1e9):
                 self._stamps.popleft()
                 self._poses.popleft()
 
@@ -62,9 +74,12 @@ class Trajectory:
             span = (stamps[last] - stamps[first]) / 1e9
             ahead = (stamp_ns - stamps[last]) / 1e9
             start, end = self._poses[first], self._poses[last]
-        if ahead > MOST_EXTRAPOLATED:
+        if abs(ahead) > _OTHER_CLOCK:
+            raise PoseError(OdometryFault.OTHER_CLOCK)
+        is_fixed = span <= self._longest_gap and np.array_equal(start, end)
+        if ahead > max(MOST_EXTRAPOLATED, _MISSED * span * is_fixed):
             raise PoseError(OdometryFault.STALE)
-        if span > MOST_EXTRAPOLATED + _BASELINE or -ahead > span + MOST_EXTRAPOLATED:
+        if span > self._longest_gap or -ahead > span + MOST_EXTRAPOLATED:
             raise PoseError(OdometryFault.NO_POSE_NEAR)
         pose: np.ndarray = end @ advance(twist_between(start, end, span), ahead)
         return pose

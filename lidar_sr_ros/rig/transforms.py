@@ -9,7 +9,7 @@ from transforms3d.euler import euler2mat, mat2euler
 from transforms3d.quaternions import quat2mat
 
 from lidar_sr_ros.cloud.layouts import KITTI_HEIGHT
-from lidar_sr_ros.rig.trajectory import Trajectory
+from lidar_sr_ros.rig.trajectory import KEPT, Trajectory
 
 _MOST_FRAMES = 1000  # bounds the memory, where a node keeps inventing frames
 _UNIT_SLACK = 0.1  # by which a valid quaternion's length may differ from 1
@@ -53,14 +53,19 @@ class Transforms:
         self._links: dict[str, tuple[str, np.ndarray | Trajectory]] = {}
 
     def add(self, parent: str, child: str, pose: np.ndarray, stamp_ns: int = 0) -> None:
-        """Take the child's 4x4 pose in the parent. Without a stamp, it is static."""
+        """Take the child's 4x4 pose in the parent. Without a stamp, it is static.
+
+        Like tf2, it ignores a link that lacks a frame, or joins one to itself.
+        """
         parent = parent.lstrip("/")
         child = child.lstrip("/")
+        if not (parent and child) or parent == child:
+            return
         known, link = self._links.get(child, ("", None))
         if not np.isfinite(pose).all() or (not known and len(self._links) >= _MOST_FRAMES):
             return
         if stamp_ns:
-            link = link if known == parent and isinstance(link, Trajectory) else Trajectory()
+            link = link if known == parent and isinstance(link, Trajectory) else Trajectory(KEPT)
             link.add(stamp_ns, pose)
         self._links[child] = parent, link if isinstance(link, Trajectory) and stamp_ns else pose
 

@@ -50,12 +50,20 @@ def _fast_dds_profile(environ: Mapping[str, str]) -> tuple[str, str]:
     return _FAST_DDS[environ.get("ROS_DISTRO", "") >= "kilted"], str(config_file(name))
 
 
+def _cyclone_profile() -> tuple[str, str]:
+    return "CYCLONEDDS_URI", f"file://{config_file('cyclonedds.xml')}"
+
+
+def _buffer_limit() -> int:
+    return int(_BUFFER_LIMIT.read_text()) if _BUFFER_LIMIT.exists() else 0
+
+
 def _receiving_profile(environ: Mapping[str, str], folder: Path) -> str | None:
     """Write a profile that takes input by UDP, unless the kernel's buffers are too small for that.
 
     A driver with default settings then sends past its own small shared-memory segment.
     """
-    size = min(int(_BUFFER_LIMIT.read_text()) if _BUFFER_LIMIT.exists() else 0, _LARGEST_BUFFER)
+    size = min(_buffer_limit(), _LARGEST_BUFFER)
     if size < _SMALLEST_BUFFER or (_is_confined(environ) and environ.get("ROS_STATIC_PEERS")):
         return None
     udp = f"<type>UDPv4</type><receiveBufferSize>{size}</receiveBufferSize>"
@@ -81,15 +89,20 @@ def environment(environ: Mapping[str, str], folder: Path | None = None) -> dict[
             profile = (folder and _receiving_profile(environ, folder)) or profile
             added = dict.fromkeys([variable] if environ.get("ROS_DISTRO") else _FAST_DDS, profile)
     if not environ.get("CYCLONEDDS_URI"):
-        added["CYCLONEDDS_URI"] = f"file://{config_file('cyclonedds.xml')}"
+        added.update([_cyclone_profile()])
     return added
 
 
 def remedy(environ: Mapping[str, str]) -> str:
     """Tell the user the one line to run when scans never arrive."""
-    small = not _BUFFER_LIMIT.exists() or int(_BUFFER_LIMIT.read_text()) < _SMALLEST_BUFFER
-    if small or "cyclone" in environ.get("RMW_IMPLEMENTATION", ""):
+    middleware = environ.get("RMW_IMPLEMENTATION", "") or "rmw_fastrtps_cpp"
+    if "zenoh" in middleware:
+        return "See that `ros2 run rmw_zenoh_cpp rmw_zenohd` runs, and that the driver uses rmw_zenoh_cpp too"
+    if "cyclone" not in middleware and "fastrtps" not in middleware:
+        return f"Let {middleware} carry messages of several megabytes, as its manual describes"
+    if _buffer_limit() < (_LARGEST_BUFFER if "cyclone" in middleware else _SMALLEST_BUFFER):
         return (
             f"Run `sudo sysctl -w net.core.rmem_max={_LARGEST_BUFFER}`, and start this node again"
         )
-    return f"Run `export {'='.join(_fast_dds_profile(environ))}` before the driver and before this node"
+    setting = _cyclone_profile() if "cyclone" in middleware else _fast_dds_profile(environ)
+    return f"Run `export {'='.join(setting)}` before the driver and before this node"

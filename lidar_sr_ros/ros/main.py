@@ -19,6 +19,17 @@ if TYPE_CHECKING:
     from lidar_sr_ros.ros.parameter_files import Sections
 
 
+def _can_write_logs() -> bool:
+    """Return whether ROS can write its log files. If it cannot, it refuses to start."""
+    home = os.environ.get("ROS_HOME") or os.path.join(os.environ.get("HOME", ""), ".ros")
+    folder = Path(os.path.expanduser(os.environ.get("ROS_LOG_DIR") or Path(home, "log")))
+    if not any(map(os.environ.get, ("ROS_LOG_DIR", "ROS_HOME", "HOME"))):
+        return False
+    with suppress(OSError):
+        folder.mkdir(parents=True, exist_ok=True)
+    return os.access(folder, os.W_OK)
+
+
 def _start_ros(files: dict[int, "Sections"], folder: Path) -> None:
     """Let ROS read its arguments, of which those at the keys of `files` are parameter files.
 
@@ -52,6 +63,8 @@ def _start(folder: Path) -> "UpsampleNode":
     # ROS would not explain a fault, nor say which keys are shared with other nodes.
     files = {index: parameter_files.read(Path(sys.argv[index])) for index in places}
     os.environ.update(dds.environment(os.environ, folder))
+    if not _can_write_logs():
+        sys.argv += ["--ros-args", "--disable-external-lib-logs"]
     _start_ros(files, folder)
     return UpsampleNode(files.values())
 

@@ -106,7 +106,11 @@ class UpsampleNode(LifecycleNode):  # type: ignore[misc]
         try:
             worker = self._worker
             self._inputs = Inputs(
-                self, self.settings, self._health, worker.submit, worker.upsampler
+                self,
+                self.settings,
+                self._health,
+                lambda cloud: worker.submit(cloud, self.get_clock().now().nanoseconds),
+                worker.upsampler,
             )
             parameters.refuse_unknown(self, self._shared, qos=True)
         except Exception as error:  # noqa: BLE001  as in on_configure

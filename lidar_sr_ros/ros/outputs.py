@@ -13,6 +13,7 @@ from rclpy.qos_overriding_options import QoSOverridingOptions, QoSPolicyKind
 from sensor_msgs.msg import Image, PointCloud2
 from std_msgs.msg import Header
 
+from lidar_sr_ros.cloud.layouts import DETECTOR_FRAME
 from lidar_sr_ros.results import Cloud
 from lidar_sr_ros.ros import messages
 from lidar_sr_ros.ros.health import WARN, Health
@@ -70,7 +71,7 @@ class Outputs:
 
     def send(self, topic: str, cloud: Cloud, header: Header, mount: tuple[float, ...]) -> None:
         """Publish a cloud, while the node is active; and before it, any frame that it was moved to."""
-        if cloud.frame_id and self._detector:
+        if cloud.frame_id == DETECTOR_FRAME and self._detector:
             cloud = replace(cloud, frame_id=self._detector.name)
             with self._lock:
                 if self.active:
@@ -94,5 +95,5 @@ class Outputs:
             self.active = False
             for publisher in self._publishers.values():
                 self._node.destroy_publisher(publisher)
-            if self._detector and self._detector.publisher:
-                self._node.destroy_publisher(self._detector.publisher)
+            for publisher in self._detector.publishers if self._detector else ():
+                self._node.destroy_publisher(publisher)

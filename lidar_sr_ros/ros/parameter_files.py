@@ -15,11 +15,26 @@ Sections = dict[str, dict[str, Any]]  # flat parameters, by the pattern of their
 QOS_PREFIX = "qos_overrides."
 _MOST_BYTES = 2**22
 _MOST_KEYS = 10**5
+_SAFETY = "measured_only"  # any key with its first word is suspect
 _ALIKE = 0.85  # from which a key that all nodes share is taken for a misspelt one of ours
 
 
 class _Loader(yaml.SafeLoader):
     """Also reads lists as launch_ros writes them, with Python's tag for a tuple, which ROS ignores."""
+
+    def construct_mapping(self, node: Any, deep: bool = False) -> dict[Any, Any]:
+        """Merge the sections that have one name, as ROS does, where PyYAML would keep the last."""
+        self.flatten_mapping(node)
+        merged: dict[Any, Any] = {}
+        for key_node, value in node.value:
+            key = self.construct_object(key_node, deep=True)
+            known = merged.get(key)
+            if isinstance(known, yaml.MappingNode) and isinstance(value, yaml.MappingNode):
+                value = yaml.MappingNode(value.tag, known.value + value.value)
+            elif isinstance(known, yaml.MappingNode) and value.tag.endswith(":null"):
+                continue
+            merged[key] = value
+        return {key: self.construct_object(value, deep=deep) for key, value in merged.items()}
 
 
 def _as_list(loader: _Loader, node: Any) -> list[Any]:
@@ -105,11 +120,23 @@ def for_node(sections: Sections, node: str) -> tuple[dict[str, Any], dict[str, A
     return shared, own
 
 
+def _words(name: str) -> str:
+    """Return a key's words, whatever their case, their order and what parts them."""
+    apart = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower()
+    return "".join(sorted(re.findall(r"[a-z\d]+", apart)))
+
+
 def lookalikes(shared: Iterable[str]) -> list[str]:
     """Return a warning for each shared key that is nearly one of the node's."""
     known = list(NodeSettings.options())
-    return [
-        f"the shared parameter {name} is ignored; did you mean {close[0]}?"
-        for name in shared
-        if name not in known and (close := difflib.get_close_matches(name, known, 1, _ALIKE))
-    ]
+    by_words = {_words(name): name for name in known}
+    warnings = []
+    for name in sorted(set(shared).difference(known)):
+        close = difflib.get_close_matches(name.lower(), known, 1, _ALIKE)
+        close += [
+            by_words[each] for each in difflib.get_close_matches(_words(name), by_words, 1, _ALIKE)
+        ]
+        close += [_SAFETY] * ("measured" in name.lower())
+        if close:
+            warnings.append(f"the shared parameter {name} is ignored; did you mean {close[0]}?")
+    return warnings

@@ -1,6 +1,7 @@
 """/tf and /tf_static. tf2_ros would add a second buffer of transforms, and calls that wait."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -20,16 +21,25 @@ except ModuleNotFoundError:  # every ROS has it, but rclpy's wheels do not
 _LATCHED = QoSProfile(depth=100, durability=DurabilityPolicy.TRANSIENT_LOCAL)
 
 
+def _topics(node: Node, name: str) -> list[str]:
+    """Return the names of a tf topic: at the root, and in each namespace down to the node's."""
+    parts = list(filter(None, node.get_namespace().split("/")))
+    names = ["/".join(["", *parts[:depth], name]) for depth in range(len(parts) + 1)]
+    return list({node.resolve_topic_name(each): each for each in names}.values())
+
+
 def subscribe(node: Node, take: Callable[..., None]) -> list[Any]:
-    """Subscribe to tf. Each message goes to `take`, which is told whether it is `static`."""
+    """Subscribe to tf. Each message goes to `take`, which is told whether it is `static`.
+
+    In a namespace, the topics there count too, since Nav2 moves a robot's tf into its own.
+    """
     if not TFMessage:
         return []
     lossy = QoSProfile(depth=100, reliability=ReliabilityPolicy.BEST_EFFORT)
     return [
-        node.create_subscription(TFMessage, "/tf", lambda each: take(each, static=False), lossy),
-        node.create_subscription(
-            TFMessage, "/tf_static", lambda each: take(each, static=True), _LATCHED
-        ),
+        node.create_subscription(TFMessage, topic, partial(take, static=static), qos)
+        for name, static, qos in (("tf", False, lossy), ("tf_static", True, _LATCHED))
+        for topic in _topics(node, name)
     ]
 
 
@@ -41,11 +51,12 @@ class DetectorFrame:
         self._sent = ("", tuple[float, ...]())
         self.name = f"{node.get_namespace()}/{DETECTOR_FRAME}".lstrip("/")
         latest = QoSProfile(depth=1, durability=DurabilityPolicy.TRANSIENT_LOCAL)
-        self.publisher = TFMessage and node.create_publisher(TFMessage, "/tf_static", latest)
+        topics = _topics(node, "tf_static") if TFMessage else []
+        self.publishers = [node.create_publisher(TFMessage, each, latest) for each in topics]
 
     def announce(self, header: Any, mount: tuple[float, ...]) -> None:
         """Publish its transform from a cloud's frame, if that has changed."""
-        if not self.publisher or self._sent == (header.frame_id, mount):
+        if not self.publishers or self._sent == (header.frame_id, mount):
             return
         self._sent = (header.frame_id, mount)
         pose = np.linalg.inv(detector_pose(mount))
@@ -54,4 +65,5 @@ class DetectorFrame:
         turn = link.transform.rotation
         at.x, at.y, at.z = map(float, pose[:3, 3])
         turn.w, turn.x, turn.y, turn.z = map(float, mat2quat(pose[:3, :3]))
-        self.publisher.publish(TFMessage(transforms=[link]))
+        for publisher in self.publishers:
+            publisher.publish(TFMessage(transforms=[link]))

@@ -7,7 +7,7 @@ from itertools import chain
 
 import numpy as np
 
-from lidar_sr_ros.cloud import fields
+from lidar_sr_ros.cloud.times import point_times
 from lidar_sr_ros.errors import GeometryError
 from lidar_sr_ros.sensor import locating
 from lidar_sr_ros.sensor.grouping import groupings
@@ -53,7 +53,7 @@ class RawCloud:
     @cached_property
     def delays(self) -> np.ndarray | None:
         """Each point's seconds from mid-sweep, if the cloud has times."""
-        times = fields.point_times(self.points.reshape(-1), self.returned)
+        times = point_times(self.points.reshape(-1), self.returned)
         if times is None or not np.ptp(times):
             return None
         delays = np.zeros(len(self.returned), np.float32)

@@ -36,7 +36,7 @@ def _chains(xyz: np.ndarray, ranges: np.ndarray) -> np.ndarray:
     return label
 
 
-def _by_nearness(xyz: np.ndarray) -> np.ndarray:
+def by_nearness(xyz: np.ndarray) -> np.ndarray:
     """Label points by chains of neighbours, since they lie closer along a beam than between two."""
     around = xyz - np.median(xyz, 1)[:, None]
     order, label = np.argsort(np.arctan2(around[1], around[0])), np.empty(xyz.shape[1], int)
@@ -58,4 +58,4 @@ def groupings(points: np.ndarray, index: np.ndarray, xyz: np.ndarray) -> Iterato
     if (label := by_order(Returns.of(xyz, np.ones(len(index), bool))))[-1] <= fields.MAX_BEAMS:
         yield label
     yield np.arange(len(index)) // _RUN
-    yield _by_nearness(xyz)
+    yield by_nearness(xyz)

@@ -6,6 +6,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from lidar_sr_ros.cloud import fields
+from lidar_sr_ros.cloud.brightness import Brightness
+from lidar_sr_ros.cloud.times import point_times
 from lidar_sr_ros.errors import CloudError, GeometryError, MetadataError
 from lidar_sr_ros.sensor.columns import assign_columns, firing_shifts, keep_columns
 from lidar_sr_ros.sensor.following import UNITS, RawCloud, SensorCloud, ViewpointFollower
@@ -33,7 +35,7 @@ def _fit(points: np.ndarray, seen: SensorCloud, returned: np.ndarray) -> tuple[G
     returns = seen.returns
     rows = seen.rows
     columns = kept = keep_columns(returns, rows, points.size)
-    times = fields.point_times(points.reshape(-1), returns.index)
+    times = point_times(points.reshape(-1), returns.index)
     columns = columns or assign_columns(returns, rows, times)
     count = len(rows.altitude)
     used = np.flatnonzero(np.bincount(rows.row))
@@ -129,6 +131,7 @@ class Projector:
         self._keep_beams = keep_beams
         self._upright = upright
         self._inverted = False
+        self._brightness = Brightness()
         self._metadata: Metadata | None = None
         self._known: _Known | None = None
         self._follower = ViewpointFollower()
@@ -156,7 +159,8 @@ class Projector:
                 "no point returned" + (f": {infinite} are infinite, or {UNITS}" if infinite else "")
             )
         scan = self._as_known(points, xyz, returned) or self._fitted(points, xyz, returned)
-        scan = replace(scan, infinite=infinite)
+        self._brightness = Brightness.of(scan.points, np.flatnonzero(returned), self._brightness)
+        scan = replace(scan, infinite=infinite, brightness=self._brightness)
         below, above = scan.level_shares() if self._upright else (0, 0)
         if max(below, above) > max(_CLEAR_GROUND, _OUTWEIGHS * min(below, above)):
             self._inverted = above > below

@@ -1,15 +1,18 @@
 """A cloud and its range image."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
 
 from lidar_sr_ros.cloud import fields
+from lidar_sr_ros.cloud.brightness import Brightness
+from lidar_sr_ros.sensor.geometry import TURN
 from lidar_sr_ros.sensor.grid import Grid
 from lidar_sr_ros.sensor.intensity import continues_below
 from lidar_sr_ros.sensor.viewpoint import HALF_ROLL, Viewpoint
 
+SECTORS = 72
 _LEVEL_RUN = 4  # a surface is level if it runs so many times as far as it rises
 _LEVEL_STEP = 0.15  # share of its height; a larger step is a jump from one thing to another
 
@@ -26,11 +29,24 @@ class RangeImage:
     xyz: np.ndarray  # (3, H, W) in the sensor's frame, and as skewed as it measured them
     viewpoint: Viewpoint | None = None  # none if that is the cloud's frame
     delays: np.ndarray | None = None  # (H, W), for a deskewed cloud
+    brightness: Brightness = field(default_factory=Brightness)
 
     @cached_property
     def intensity(self) -> np.ndarray:
         """Each pixel's strength and reflectivity, (2, H, W), on the driver's own scales."""
         return fields.intensities(self.points, self.grid.cells)
+
+    @cached_property
+    def top_returns(self) -> tuple[np.ndarray, np.ndarray]:
+        """The columns that have a return, and the index of each one's highest."""
+        seen = np.flatnonzero(self.returned.any(0))
+        return seen, self.grid.cells[self.returned.argmax(0)[seen], seen]
+
+    @cached_property
+    def sectors(self) -> set[int]:
+        """Those of a turn's `SECTORS` in which something returned."""
+        azimuth = self.grid.rays.columns[self.top_returns[0][::4]]
+        return set((azimuth / TURN % 1 * SECTORS).astype(int).tolist())
 
     @cached_property
     def column_delays(self) -> np.ndarray:

@@ -103,6 +103,16 @@ def column_of(locator: Locator, x: Any, y: Any) -> Any:
 
 
 @compiled
+def columns_towards(locator: Locator, azimuth: np.ndarray) -> np.ndarray:
+    """Return the column that is nearest to each azimuth, or 0 if none looks that way."""
+    columns = np.empty(len(azimuth), np.uint32)
+    for i in range(len(azimuth)):
+        place = locator.columns[_azimuth_bin(np.float32(azimuth[i] / TURN % 1))]
+        columns[i] = nearest(max(place, np.float32(0)))
+    return columns
+
+
+@compiled
 def transformed(xyz: np.ndarray, pose: np.ndarray) -> np.ndarray:
     """Transform (3, N) points by a 4x4 pose.
 

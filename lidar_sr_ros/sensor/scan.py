@@ -1,12 +1,12 @@
 """One scan, as the stages after its projection read it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
 
-from lidar_sr_ros.cloud import fields
-from lidar_sr_ros.cloud.motion import deskewed
+from lidar_sr_ros.cloud.motion import Base, deskewed
+from lidar_sr_ros.cloud.times import Stamping
 from lidar_sr_ros.sensor.dense_grid import DenseGrid
 from lidar_sr_ros.sensor.range_image import RangeImage
 from lidar_sr_ros.sensor.reproject import Located, locate
@@ -17,18 +17,16 @@ _SAME_SURFACE = np.float32(1.12)  # the ratio of two neighbouring ranges along a
 _SKYWARD = -0.02  # radians; a higher beam need not meet the ground within its reach
 
 
-def _timing(image: RangeImage, stamp_ns: int) -> tuple[int, np.ndarray]:
+def _timing(image: RangeImage, stamp_ns: int, stamping: Stamping) -> tuple[int, np.ndarray]:
     """Return the time of mid-sweep, and each column's seconds from it.
 
     Without point times, those are the stamp and 0.
     """
     width = image.range.shape[1]
-    seen = np.flatnonzero(image.returned.any(0))
-    top_returns = image.grid.cells[image.returned.argmax(0)[seen], seen]
-    times = fields.point_times(image.points, top_returns)
+    seen, top_returns = image.top_returns
+    times = stamping.after_stamp(image.points, stamp_ns, top_returns)
     if times is None:
         return stamp_ns, np.zeros(width, np.float32)
-    times = fields.after_stamp(times, stamp_ns)
     middle = (times.min() + times.max()) / 2
     offsets = np.interp(np.arange(width), seen, times - middle)
     return stamp_ns + round(middle * 1e9), offsets.astype(np.float32)
@@ -73,6 +71,8 @@ class Scan:
     clock_ns: int = 0  # the stamp by which the memory orders it; 0 for none
     frame_id: str = ""
     mount: tuple[float, ...] = ()  # empty while it is unknown
+    base: Base | None = None  # if an output goes to the vehicle's frame, and that is known
+    stamping: Stamping = field(default_factory=Stamping)
 
     @property
     def range(self) -> np.ndarray:
@@ -102,7 +102,7 @@ class Scan:
 
     @cached_property
     def _timing(self) -> tuple[int, np.ndarray]:
-        return _timing(self.image, self.clock_ns)
+        return _timing(self.image, self.clock_ns, self.stamping)
 
     @property
     def time_ns(self) -> int:

@@ -5,10 +5,9 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from lidar_sr_ros.cloud.motion import deskewed, moved
+from lidar_sr_ros.cloud.times import USUAL_TURN
 from lidar_sr_ros.sensor.geometry import TURN, wrap
-from lidar_sr_ros.settings import PERIOD_NS
 
-USUAL_SWEEP = PERIOD_NS / 1e9  # seconds, for points without times
 HALF_ROLL = np.array([1, -1, -1], np.float32)  # what a half turn about x does to a vector
 
 
@@ -45,7 +44,7 @@ class Viewpoint:
             first = self.delays_at(np.arctan2(y, x))
             nearer = deskewed(twist, -first, x, y, z)
             delays = first + wrap(
-                self.delays_at(np.arctan2(nearer[1], nearer[0])) - first, USUAL_SWEEP
+                self.delays_at(np.arctan2(nearer[1], nearer[0])) - first, USUAL_TURN
             )
         return np.array(deskewed(twist, -delays, x, y, z)), delays
 
@@ -54,7 +53,7 @@ class Viewpoint:
 
         For a sweep the other way round, the twist that fits has the other sign.
         """
-        delays: np.ndarray = wrap((np.float32(self.seam) - azimuth) / TURN - 0.5, 1) * USUAL_SWEEP
+        delays: np.ndarray = wrap((np.float32(self.seam) - azimuth) / TURN - 0.5, 1) * USUAL_TURN
         return delays
 
     def to_cloud(self, xyz: np.ndarray, delays: np.ndarray) -> np.ndarray:

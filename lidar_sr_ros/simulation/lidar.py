@@ -5,11 +5,10 @@ from dataclasses import dataclass
 from typing import Protocol
 
 import numpy as np
-from embreex.mesh_construction import TriangleMesh
-from embreex.rtcore_scene import EmbreeScene
 from numpy.random import Generator
 
 from lidar_sr_ros.simulation.mesh import Mesh
+from lidar_sr_ros.simulation.triangles import Triangles
 
 _PATCH_WAVES = np.array([[1.3, -0.4, 2.9], [0.5, 1.7, -3.7], [2.1, 1.1, 0.7]], np.float32)
 STANDING = -1  # the identity of all that does not move
@@ -78,16 +77,14 @@ class RayCaster:
         normals = np.cross(triangles[:, 1] - triangles[:, 0], triangles[:, 2] - triangles[:, 0])
         self._normals = normals / (np.linalg.norm(normals, axis=1, keepdims=True) + 1e-12)
         self.radius = float(np.linalg.norm(triangles[..., :2], axis=-1).max())  # seen from above
-        self._scene = EmbreeScene()
-        TriangleMesh(self._scene, triangles)
+        self._triangles = Triangles(triangles)
 
     def _cast(
         self, origins: np.ndarray, rays: np.ndarray, random: Generator, depth: int = _SEE_THROUGH
     ) -> tuple[np.ndarray, np.ndarray]:
         """Return the distance to the face that stops each ray, and that face, which is -1 for none."""
-        hits = self._scene.run(origins, rays, output=1)
-        face = hits["primID"]
-        distance = np.where(face >= 0, hits["tfar"], 0)
+        distance, face = self._triangles.first_hits(origins, rays)
+        distance = np.where(face >= 0, distance, 0)
         passes = random.random(len(rays), np.float32) < self._materials[face, 2]
         on = np.flatnonzero(passes & (face >= 0))
         if depth and len(on):

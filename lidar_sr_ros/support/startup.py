@@ -12,18 +12,17 @@ _VENV = "~/.local/share/lidar_sr_ros/venv"  # where scripts/install puts the lib
 
 
 def enter_environment() -> None:
-    """Start this program again in the package's own environment, if this Python lacks the libraries.
+    """Start this program again in the package's own environment, if there is one for this Python.
 
-    colcon gives executables the system's Python, whose packages pip must not change.
+    colcon gives executables the system's Python, whose libraries may be too old, and whose packages
+    pip must not change. Another environment is left only if it lacks the libraries.
     """
-    python = Path(os.environ.get("LIDAR_SR_VENV", _VENV), "bin/python").expanduser()
-    inside = Path(sys.prefix).resolve() == python.parents[1].resolve()
-    if (
-        python.exists()
-        and not inside
-        and not all(map(find_spec, ("numba", "onnxruntime", "rosbags")))
-    ):
-        os.execv(python, [str(python), *sys.orig_argv[1:]])
+    python = Path(os.path.expanduser(os.environ.get("LIDAR_SR_VENV", _VENV)), "bin/python")
+    if not os.access(python, os.X_OK) or Path(sys.prefix).resolve() == python.parents[1].resolve():
+        return
+    is_its_base = sys.prefix == sys.base_prefix and python.samefile(sys.executable)
+    if is_its_base or not all(map(find_spec, ("numba", "onnxruntime", "rosbags"))):
+        os.execv(python, [str(python), "-s", *sys.orig_argv[1:]])
 
 
 @contextmanager

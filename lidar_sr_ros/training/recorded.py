@@ -7,7 +7,6 @@ from pathlib import Path
 
 import numpy as np
 
-from lidar_sr_ros.cloud import fields
 from lidar_sr_ros.errors import CloudError, RecordingError
 from lidar_sr_ros.evaluation.withholding import Task, tasks_of
 from lidar_sr_ros.recordings import cloud_files, range_images
@@ -71,7 +70,9 @@ def _load(source: Source, recipe: Recipe, share: float, into: Recorded) -> None:
                 "a sparser drive has not been found to improve a model (docs/tuning.md)"
             )
         if sampled.index in learn:
-            intensity = fields.reflectance(sampled.image.points)[sampled.image.grid.cells]
+            intensity = sampled.image.brightness.reflectance(sampled.image.points)[
+                sampled.image.grid.cells
+            ]
             if images:  # as clouds, these come with fewer columns
                 image = range_images.read(images[sampled.index])
                 ranges = image.range

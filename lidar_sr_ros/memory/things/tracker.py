@@ -50,7 +50,7 @@ class Things:
         return image
 
     def far_traffic(self, pose: Pose, time_ns: int) -> np.ndarray:
-        """Return the (3, N) places where a sensor at that pose and time will find the far things that move."""
+        """Return the (3, N) places of the far things that move, for a sensor at that pose and time."""
         state = self.tracks.state
         far = np.hypot(*state["centre"].T) * self.level.scan.dense.beam_spacing > WIDE_GAP
         state = state[far & (state["verdict"] == Verdict.MOVING)]
