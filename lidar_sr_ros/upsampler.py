@@ -13,8 +13,10 @@ import numpy as np
 
 from lidar_sr_ros.cloud.codec import MAX_POINTS, as_records
 from lidar_sr_ros.errors import CloudError, MetadataError, ModelError, SettingError
+from lidar_sr_ros.inference import classical
 from lidar_sr_ros.inference.backend import Arrays
 from lidar_sr_ros.inference.masks import Prediction
+from lidar_sr_ros.inference.orientation import is_upside_down
 from lidar_sr_ros.inference.predictor import USUAL_SHAPE, Predictor
 from lidar_sr_ros.memory.earlier import EarlierPoints
 from lidar_sr_ros.memory.scan_memory import Recall, ScanMemory
@@ -28,7 +30,7 @@ from lidar_sr_ros.sensor.dense_grid import DenseGrid
 from lidar_sr_ros.sensor.metadata import Metadata, read_text
 from lidar_sr_ros.sensor.projection import Projector
 from lidar_sr_ros.sensor.range_image import RangeImage
-from lidar_sr_ros.sensor.room_drive import ROOM_HEIGHT, rehearse_search, room_drive
+from lidar_sr_ros.sensor.room_drive import ROOM_HEIGHT, rehearse_discovery, room_drive
 from lidar_sr_ros.sensor.scan import Scan
 from lidar_sr_ros.settings import MOST_SCANS, OLDEST, PERIOD_NS, Output, Settings
 from lidar_sr_ros.status import Status
@@ -67,7 +69,8 @@ class Upsampler:
         self, settings: Settings | None = None, *, warm_up: bool = True, **values: Any
     ) -> None:
         self.settings = Settings.from_mapping((asdict(settings) if settings else {}) | values)
-        self._projector = Projector(self.settings.keep_beams)
+        judge = None if self.settings.model in classical.METHODS else is_upside_down
+        self._projector = Projector(self.settings.keep_beams, judge=judge)
         if self.settings.metadata:
             text = read_text(Path(self.settings.metadata).expanduser())
             self._projector.use(Metadata.parse(text))
@@ -373,4 +376,4 @@ class Upsampler:
         for index, points in enumerate(room_drive(beams, columns), 1):
             with suppress(ModelError):  # a memory model for another scale
                 spare.finish(spare.project(points, index * PERIOD_NS))
-        rehearse_search(beams, columns)
+        rehearse_discovery(beams, columns)

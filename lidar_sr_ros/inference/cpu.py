@@ -59,13 +59,12 @@ class CpuBackend:
     def _constants(self, altitude: np.ndarray) -> Arrays:
         """Return the inputs that depend on the beams alone, which are kept while those stay the same."""
         key = altitude.tobytes(), len(altitude)
-        if not self._fixed or self._fixed[0] != key:
+        known = self._fixed
+        if not known or known[0] != key:
             fixed = constants(self._model, altitude)
-            self._fixed = (
-                key,
-                fixed | (self._setup(fixed, self._setup.outputs) if self._setup else {}),
-            )
-        return self._fixed[1]
+            prepared = self._setup(fixed, self._setup.outputs) if self._setup else {}
+            known = self._fixed = key, fixed | prepared
+        return known[1]
 
     @cached_property
     def _passes(self) -> _Graph:

@@ -68,7 +68,7 @@ def carry(
     stands = earlier.source == Source.STANDING
     standing = _newest_in_each_voxel(earlier, wanted & stands, taken, size)
 
-    xyz = np.array(scan.dense.points(generated)).reshape(3, -1)
+    xyz = scan.dense.points(generated).reshape(3, -1)
     gaps = (generated > 0) & ~voxels.occupied(taken, xyz, size).reshape(generated.shape)
     # A carried point is less exact than the map's, so no generated one gives way to it.
     carried = np.flatnonzero(wanted & ~stands)

@@ -88,10 +88,10 @@ def inside(box: tuple[float, ...], xyz: Iterable[np.ndarray]) -> np.ndarray:
     return within
 
 
-def _cloud_xyz(image: RangeImage, dense: DenseGrid, ranges: np.ndarray) -> Iterable[np.ndarray]:
+def _cloud_xyz(image: RangeImage, dense: DenseGrid, ranges: np.ndarray) -> np.ndarray:
     """Return the x, y and z of generated ranges in the cloud's frame."""
     xyz = dense.points(ranges)
-    return image.in_cloud_frame(np.array(xyz), ranges) if image.viewpoint else xyz
+    return image.in_cloud_frame(xyz, ranges) if image.viewpoint else xyz
 
 
 def allowed(

@@ -16,7 +16,7 @@ from lidar_sr_ros.cloud.brightness import xyzi
 from lidar_sr_ros.errors import CloudError
 from lidar_sr_ros.recordings import range_images
 from lidar_sr_ros.recordings.events import RecordedScan, Stamped, reading
-from lidar_sr_ros.settings import PERIOD_NS
+from lidar_sr_ros.recordings.file_times import timed
 
 FORMATS = ("pcd", "bin", "npy")
 READABLE = (*FORMATS, "npz", "ply")
@@ -134,14 +134,15 @@ def in_folder(folder: Path) -> list[Path]:
 
 
 def as_scans(paths: list[Path]) -> Iterator[RecordedScan]:
-    """Yield the files as a sequence of scans."""
+    """Return the files as a sequence of scans, in the order of their times."""
 
     def stamped(path: Path, time_ns: int) -> Stamped:
         return Stamped(read(path), time_ns, "lidar")
 
-    for index, path in enumerate(paths):
-        time_ns = 10**9 + index * PERIOD_NS
-        yield RecordedScan(path.stem, time_ns, partial(stamped, path, time_ns))
+    return (
+        RecordedScan(path.stem, time_ns, partial(stamped, path, time_ns))
+        for time_ns, path in timed(paths)
+    )
 
 
 def write(path: Path, points: np.ndarray) -> None:

@@ -24,10 +24,11 @@ from lidar_sr_ros.recordings.events import (
     Stamped,
     Topic,
 )
+from lidar_sr_ros.recordings.file_times import TIMES
 from lidar_sr_ros.results import Cloud, Result
 from lidar_sr_ros.support.files import staged
 
-TIMES, POSES = "times.txt", "poses.txt"
+POSES = "poses.txt"
 FORMATS = ("bag", "mcap", "db3", *cloud_files.FORMATS)
 _INPUT = Topic("/ouster/points", CLOUD)
 _METADATA = Topic("/ouster/metadata", STRING, qos=LATCH)

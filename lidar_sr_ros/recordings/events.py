@@ -17,9 +17,10 @@ log = logging.getLogger(__name__)
 CLOUD, STRING = "sensor_msgs/msg/PointCloud2", "std_msgs/msg/String"
 ODOMETRY, IMU, TF = "nav_msgs/msg/Odometry", "sensor_msgs/msg/Imu", "tf2_msgs/msg/TFMessage"
 TYPES = get_typestore(Stores.ROS2_HUMBLE)
-NOT_OUSTER = (
-    "Only Ouster's packets are read: for a Velodyne or another lidar, "
-    "play the pcap through its ROS driver and record a bag"
+VELODYNE_SCAN = "velodyne_msgs/msg/VelodyneScan"
+OTHER_PACKETS = (
+    "Only Ouster's and Velodyne's packets are read. For another lidar, play them through its "
+    "ROS driver, such as nebula, rslidar_sdk or hesai_ros_driver, and `ros2 bag record` its PointCloud2"
 )
 
 

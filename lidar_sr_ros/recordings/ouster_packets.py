@@ -4,23 +4,18 @@ import logging
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 from ouster.sdk import core, pcap
 
 from lidar_sr_ros.cloud.fields import OUSTER_POINT
 from lidar_sr_ros.errors import CloudError, MetadataError, RecordingError, one_line
-from lidar_sr_ros.recordings.events import NOT_OUSTER, Event, RecordedScan, Stamped, reading
+from lidar_sr_ros.recordings.events import OTHER_PACKETS, Event, RecordedScan, Stamped, reading
 from lidar_sr_ros.recordings.ouster_imu import ImuDecoder
+from lidar_sr_ros.recordings.pcap import check_whole
 
 log = logging.getLogger(__name__)
-_PCAP_ORDERS: dict[bytes, Literal["little", "big"]] = {
-    bytes.fromhex("d4c3b2a1"): "little",
-    bytes.fromhex("4d3cb2a1"): "little",
-    bytes.fromhex("a1b2c3d4"): "big",
-    bytes.fromhex("a1b23c4d"): "big",
-}
 _CHANNELS = {
     "intensity": "SIGNAL",
     "reflectivity": "REFLECTIVITY",
@@ -96,23 +91,6 @@ class Batcher:
         return Stamped(destaggered, max(stamp, 0), "os_lidar")
 
 
-def _check_whole(path: Path) -> None:
-    """Refuse a pcap whose last record is cut off, which ouster-sdk would take for its end."""
-    size = path.stat().st_size
-    with path.open("rb") as file:
-        magic = file.read(4)
-        position = 24
-        if magic not in _PCAP_ORDERS:
-            return
-        while position + 16 <= size:
-            file.seek(position + 8)
-            position += 16 + int.from_bytes(file.read(4), _PCAP_ORDERS[magic])
-    if position != size:
-        raise RecordingError(
-            f"{path} is cut off inside a packet: `editcap -F pcap` saves the whole ones"
-        )
-
-
 def read_pcap(path: Path, metadata: str) -> Iterator[Event]:
     """Yield a pcap's metadata, and then its frames, its scans and the IMU's samples."""
     batcher = Batcher(metadata)
@@ -120,7 +98,7 @@ def read_pcap(path: Path, metadata: str) -> Iterator[Event]:
     packets = 0
     yield metadata
     with reading(path):
-        _check_whole(path)
+        check_whole(path)
         source = pcap.PcapPacketSource(str(path), sensor_info=[batcher.info])
         for _, packet in source:
             if isinstance(packet, core.LidarPacket):
@@ -131,7 +109,7 @@ def read_pcap(path: Path, metadata: str) -> Iterator[Event]:
                 yield from imu.add(packet.buf, packet.host_timestamp)
     if not packets:
         raise RecordingError(
-            f"no packet in {path} fits the metadata's sensor, port and format. {NOT_OUSTER}"
+            f"no packet in {path} fits the metadata's sensor, port and format. {OTHER_PACKETS}"
         )
     if wrong := source.id_error_count + source.size_error_count:
         log.warning("%s: %d packets do not fit the metadata, and were left out", path, wrong)

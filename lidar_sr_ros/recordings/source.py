@@ -1,7 +1,8 @@
 """Opening any recording: guess its format, and find the scans in it."""
 
 import logging
-from collections.abc import Iterable, Iterator
+import re
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from functools import partial
 from itertools import islice
@@ -15,10 +16,11 @@ from lidar_sr_ros.recordings import cloud_files
 from lidar_sr_ros.recordings.bag_reader import Bag, open_bag
 from lidar_sr_ros.recordings.events import (
     CLOUD,
-    NOT_OUSTER,
     ODOMETRY,
+    OTHER_PACKETS,
     STRING,
     TF,
+    VELODYNE_SCAN,
     Event,
     Message,
     RecordedScan,
@@ -28,12 +30,28 @@ from lidar_sr_ros.recordings.events import (
     is_static,
     read_cloud,
 )
+from lidar_sr_ros.recordings.pcap import is_velodynes
 from lidar_sr_ros.sensor.metadata import read_text
 
 log = logging.getLogger(__name__)
 _BAG_FILES = (".bag", ".mcap", ".db3")
+_KITTI_FOLDERS = ("velodyne_points/data", "velodyne", "data")
 _MOST_STATIC = 100  # messages; some tools repeat /tf_static all through a bag
 _PACKET_START = 8  # a PacketMsg is CDR's header, a length, and the packet
+
+
+def _advice(topics: list[Topic]) -> str:
+    """Say what to run for scans in a form that is not read."""
+    for topic in topics:
+        if "CompressedPointCloud" in topic.msgtype:
+            base, _, transport = topic.name.rpartition("/")
+            return (
+                ". Play the bag, and record the output of `ros2 run point_cloud_transport republish "
+                f"--ros-args -p in_transport:={transport} -p out_transport:=raw "
+                f"-r in/{transport}:={topic.name} -r out:={base}`"
+            )
+    packets = any(re.search("Packet|(?<!Laser)Scan$|UdpFrame", each.msgtype) for each in topics)
+    return f". {OTHER_PACKETS}" if packets else ""
 
 
 def _pick(bag: Bag, name: str) -> Topic:
@@ -43,6 +61,7 @@ def _pick(bag: Bag, name: str) -> Topic:
     packets = [
         t for t in filled if t.msgtype.endswith("/PacketMsg") and t.name.endswith("lidar_packets")
     ]
+    packets += [topic for topic in filled if topic.msgtype == VELODYNE_SCAN]
     found = (
         [t for t in clouds + packets if t.name.lstrip("/") == name.lstrip("/")]
         if name
@@ -58,7 +77,8 @@ def _pick(bag: Bag, name: str) -> Topic:
         ", ".join(f"{t.name} ({t.msgtype}, {t.count} messages)" for t in bag.topics) or "no topics"
     )
     raise RecordingError(
-        f"{bag.path} has no PointCloud2 or Ouster packets{' on ' + name if name else ''}; it has {listing}"
+        f"{bag.path} has no PointCloud2 or lidar packets{' on ' + name if name else ''}; it has {listing}"
+        + _advice(filled)
     )
 
 
@@ -76,6 +96,15 @@ def _metadata_topics(bag: Bag, scans: Topic, name: str) -> list[Topic]:
 def _text(message: Message) -> str:
     decoded = message.decoded()
     return str(decoded.data) if decoded else ""
+
+
+def _reader(scans: Topic) -> Callable[[bytes | memoryview], Stamped] | None:
+    """Return what decodes the topic's messages, if each of them is a whole scan."""
+    if scans.msgtype == VELODYNE_SCAN:
+        from lidar_sr_ros.recordings.velodyne_packets import Decoder
+
+        return Decoder()
+    return read_cloud if scans.msgtype == CLOUD else None
 
 
 def _batcher(bag: Bag, metadata: str) -> Any:
@@ -110,7 +139,8 @@ def _bag_events(
     metadata = given or next(filter(None, map(_text, bag.messages(texts) if texts else ())), "")
     if metadata:
         yield metadata
-    batcher = None if scans.msgtype == CLOUD else _batcher(bag, metadata)
+    read = _reader(scans)
+    batcher = None if read else _batcher(bag, metadata)
     count = 0
     imu_packets, imu = _imu_decoder(bag, scans, metadata) if batcher else (None, None)
     poses = [each for each in bag.topics if each.msgtype in (TF, ODOMETRY)]
@@ -125,8 +155,8 @@ def _bag_events(
             yield from imu.add(_packet(message), message.time_ns)
         elif message.topic is scans and batcher:
             yield from batcher.add(_packet(message), message.time_ns)
-        elif message.topic is scans:
-            yield RecordedScan(f"{count:06d}", message.time_ns, partial(read_cloud, message.data))
+        elif message.topic is scans and read:
+            yield RecordedScan(f"{count:06d}", message.time_ns, partial(read, message.data))
             count += 1
     if batcher:
         yield from batcher.flush()
@@ -140,11 +170,15 @@ def _first_transforms(bag: Bag) -> Iterator[Message]:
 
 
 def _pcap(path: Path, metadata: str) -> Recording:
+    if is_velodynes(path):
+        from lidar_sr_ros.recordings import velodyne_packets
+
+        return Recording("db3", velodyne_packets.read_pcap(path))
     beside = [each for each in path.parent.glob("*.json") if path.stem.startswith(each.stem)]
     if not metadata and not beside:
         raise RecordingError(
             f"{path} needs its sensor's metadata: put {path.stem}.json beside it, or give --metadata. "
-            + NOT_OUSTER
+            + OTHER_PACKETS
         )
     from lidar_sr_ros.recordings.ouster_packets import read_pcap
 
@@ -154,6 +188,8 @@ def _pcap(path: Path, metadata: str) -> Recording:
 
 
 def _files(path: Path) -> Recording:
+    if path.is_dir() and not cloud_files.in_folder(path):
+        path = next((path / each for each in _KITTI_FOLDERS if (path / each).is_dir()), path)
     paths = cloud_files.in_folder(path) if path.is_dir() else [path]
     formats = {each.suffix.lower()[1:] for each in paths}
     if len(formats) > 1 or len({each.stem for each in paths}) < len(paths):
@@ -221,7 +257,7 @@ def open_recording(
             yield Recording(
                 bag.format,
                 events,
-                scans.count if scans.msgtype == CLOUD else None,
+                scans.count if scans.msgtype in (CLOUD, VELODYNE_SCAN) else None,
                 bag.topics,
                 bag.notes,
                 static_transforms=_first_transforms(bag),

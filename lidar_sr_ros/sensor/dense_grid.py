@@ -60,7 +60,7 @@ class DenseGrid:
         numbers: np.ndarray = last - rows if self.grid.inverted else rows
         return numbers
 
-    def points(self, ranges: np.ndarray) -> list[np.ndarray]:
-        """Return the x, y and z of generated ranges, each (H, S - 1, W)."""
+    def points(self, ranges: np.ndarray) -> np.ndarray:
+        """Return the x, y and z of generated ranges, as (3, H, S - 1, W)."""
         rows = ranges.reshape(-1, ranges.shape[2])
-        return [axis.reshape(ranges.shape) for axis in self._rays.points(rows)]
+        return self._rays.points(rows).reshape(3, *ranges.shape)

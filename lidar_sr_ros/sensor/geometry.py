@@ -5,7 +5,10 @@ from functools import cached_property
 
 import numpy as np
 
+from lidar_sr_ros.support.jit import compiled
+
 TURN = 2 * np.pi
+SAME_DIRECTION = 1e-4  # radians within which two directions differ only by rounding
 _STEEPEST = np.radians(85)  # rows that are continued past the known beams stay below it
 
 
@@ -89,49 +92,68 @@ class Beams:
         return Beams(extend(at, known, self.altitude), *others)
 
 
+@compiled
+def _along_rays(ranges: np.ndarray, beams: np.ndarray, columns: np.ndarray) -> np.ndarray:
+    xyz = np.empty((3, *ranges.shape), np.float32)
+    for row in range(len(ranges)):
+        level, rise, forward, side, height, cosine, sine = beams[row]
+        for i in range(ranges.shape[1]):
+            ahead = ranges[row, i] * level + forward
+            x = ahead * cosine - side * sine
+            y = ahead * sine + side * cosine
+            xyz[0, row, i] = x * columns[0, i] - y * columns[1, i]
+            xyz[1, row, i] = x * columns[1, i] + y * columns[0, i]
+        for i in range(ranges.shape[1]):
+            xyz[2, row, i] = ranges[row, i] * rise + height
+    return xyz
+
+
+@compiled
+def _on_rays(
+    xyz: np.ndarray, beams: np.ndarray, columns: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    ranges = np.empty(xyz.shape[1:], np.float32)
+    off = np.empty_like(ranges)
+    for row in range(len(ranges)):
+        level, rise, forward, side, height, cosine, sine = beams[row]
+        for i in range(ranges.shape[1]):
+            x = xyz[0, row, i] * columns[0, i] + xyz[1, row, i] * columns[1, i]
+            y = xyz[1, row, i] * columns[0, i] - xyz[0, row, i] * columns[1, i]
+            ahead = x * cosine + y * sine - forward
+            aside = y * cosine - x * sine - side
+            up = xyz[2, row, i] - height
+            above = up * level - ahead * rise
+            ranges[row, i] = ahead * level + up * rise
+            off[row, i] = np.sqrt(aside * aside + above * above)
+    return ranges, off
+
+
 class Rays:
     """The ray of each pixel, from the beams and the azimuths of the columns."""
 
     def __init__(self, beams: Beams, columns: np.ndarray) -> None:
         self.beams = beams
         self.columns = columns
-        altitude = beams.altitude
-        rows = np.array(
-            [np.cos(altitude), np.sin(altitude), beams.forward, beams.side, beams.height],
-            np.float32,
-        )
-        self._level, self._rise, self._forward, self._side, self._height = rows[:, :, None]
+        altitude = np.cos(beams.altitude), np.sin(beams.altitude)
+        azimuth = np.cos(beams.azimuth), np.sin(beams.azimuth)
+        table = *altitude, beams.forward, beams.side, beams.height, *azimuth
+        self._beams = np.stack(table, 1).astype(np.float32)
+        self._columns = np.array([np.cos(columns), np.sin(columns)], np.float32)
 
     @cached_property
     def step(self) -> float:
-        """The angle between columns."""
-        return abs(float(np.median(np.diff(self.columns))))
+        """The mean angle between columns."""
+        return abs(float(self.columns[-1] - self.columns[0])) / (len(self.columns) - 1)
 
     @cached_property
     def rolled(self) -> "Rays":
         """The same rays in a frame that is turned upside down about x."""
         return Rays(self.beams.rolled(), -self.columns)
 
-    @cached_property
-    def _heading(self) -> tuple[np.ndarray, np.ndarray]:
-        azimuth = (
-            wrap(self.columns).astype(np.float32) + self.beams.azimuth.astype(np.float32)[:, None]
-        )
-        return np.cos(azimuth), np.sin(azimuth)
-
-    def points(self, ranges: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Return the x, y and z of a range image."""
-        cosine, sine = self._heading
-        ahead = ranges * self._level + self._forward
-        x, y = ahead * cosine - self._side * sine, ahead * sine + self._side * cosine
-        return x, y, ranges * self._rise + self._height
+    def points(self, ranges: np.ndarray) -> np.ndarray:
+        """Return the x, y and z of a range image, as (3, rows, columns)."""
+        return _along_rays(np.ascontiguousarray(ranges, np.float32), self._beams, self._columns)
 
     def locate(self, xyz: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Return the range of (3, rows, columns) points along their rays, and their distance from them."""
-        cosine, sine = self._heading
-        x, y, z = xyz
-        ahead = x * cosine + y * sine - self._forward
-        up = z - self._height
-        aside = y * cosine - x * sine - self._side
-        above = up * self._level - ahead * self._rise
-        return ahead * self._level + up * self._rise, np.sqrt(aside * aside + above * above)
+        return _on_rays(np.ascontiguousarray(xyz, np.float32), self._beams, self._columns)

@@ -1,146 +1,140 @@
 """From a cloud, however its driver wrote it, to a range image."""
 
 import logging
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from lidar_sr_ros.cloud import fields
 from lidar_sr_ros.cloud.brightness import Brightness
-from lidar_sr_ros.cloud.times import point_times
 from lidar_sr_ros.errors import CloudError, GeometryError, MetadataError
-from lidar_sr_ros.sensor.columns import assign_columns, firing_shifts, keep_columns
-from lidar_sr_ros.sensor.following import UNITS, RawCloud, SensorCloud, ViewpointFollower
-from lidar_sr_ros.sensor.geometry import TURN, Beams, Rays, fit_lines, mean_angle, wrap
+from lidar_sr_ros.sensor.discovery import discover
+from lidar_sr_ros.sensor.geometry import SAME_DIRECTION, Rays
 from lidar_sr_ros.sensor.grid import Grid
 from lidar_sr_ros.sensor.metadata import Metadata
+from lidar_sr_ros.sensor.model import SensorModel
 from lidar_sr_ros.sensor.range_image import RangeImage
-from lidar_sr_ros.sensor.rows import NOT_SPINNING, Table
-from lidar_sr_ros.support.jit import compiled
+from lidar_sr_ros.sensor.rows import NOT_SPINNING
+from lidar_sr_ros.sensor.searching import UNITS, RawCloud, moved_on
+from lidar_sr_ros.sensor.viewpoint import Viewpoint
 
 log = logging.getLogger(__name__)
+Judge = Callable[[RangeImage], bool]  # whether a scan is upside down
 _FROM_POINTS = "beam geometry comes from the points"
-# A known grid holds while each point is within so many metres, plus that share of range, of its ray.
-_SAME_RAY, _SAME_RAY_SHARE = 1e-3, 1e-4
+_ROUNDING = 1e-3  # metres by which a point may miss its ray in any case
+_MORE_STRAYS = 0.02  # share of the points, beyond twice those of the scan that a model was found in
 _FEWEST_ON_RAYS = 0.7  # share of the points
 # A point is on its ray within so many metres, plus that share of range, plus that many columns.
 _ON_RAY, _ON_RAY_SHARE, _ON_RAY_COLUMNS = 0.03, 0.003, 1.5
 _WIDEST_COLUMN = 0.02  # radians; a wider column earns no more tolerance
+_PATIENCE, _PAUSE = 3, 20  # searches that fail in a row; and scans for which none is then made
 # Level points show which way is down if they are this share of all, and outweigh the other side so.
 _CLEAR_GROUND, _OUTWEIGHS = 0.04, 5
 
 
-def _fit(points: np.ndarray, seen: SensorCloud, returned: np.ndarray) -> tuple[Grid, bool]:
-    """Return the cloud's grid, and whether its cells follow from the cloud's shape."""
-    returns = seen.returns
-    rows = seen.rows
-    columns = kept = keep_columns(returns, rows, points.size)
-    times = point_times(points.reshape(-1), returns.index)
-    columns = columns or assign_columns(returns, rows, times)
-    count = len(rows.altitude)
-    used = np.flatnonzero(np.bincount(rows.row))
-    offset = returns.azimuth - wrap(columns.azimuth).astype(np.float32)[columns.column]
-    common = mean_angle(offset, np.zeros_like(rows.row), 1)
-    azimuth, side = fit_lines(1 / returns.radius, wrap(offset - common), rows.row, count)
-    azimuth, side = (np.interp(np.arange(count), used, each[used]) for each in (azimuth, side))
-    beams = Beams(rows.altitude, azimuth, np.zeros(count), side, rows.height)
-    left = np.append(returned, False)  # points that took no part, and belong to no beam
-    left[columns.cells] = left[returns.index] = False
-    strays = np.flatnonzero(left)
-    index = np.append(returns.index[columns.extra], strays)
-    extra = np.array(
-        [index, np.append(rows.row[columns.extra], used[np.arange(len(strays)) % len(used)])]
-    )
-    rays = Rays(beams, columns.azimuth + common)
-    firing = firing_shifts(columns, rows, times)
-    return Grid(columns.cells, rays, extra, firing), kept is not None
+@dataclass(frozen=True)
+class _Projected:
+    """A cloud on a grid, before anything is checked."""
 
+    image: RangeImage
+    off: np.ndarray  # (H, W) metres from the rays; 0 for no return
 
-@compiled
-def _cells(
-    xyz: np.ndarray, turns: np.ndarray, returned: np.ndarray, cones: np.ndarray, width: int
-) -> np.ndarray:
-    """Find a flat cloud's cells on known rays.
+    @classmethod
+    def of(
+        cls,
+        cloud: RawCloud,
+        grid: Grid,
+        view: Viewpoint | None,
+        xyz: np.ndarray,
+        delays: np.ndarray | None,
+    ) -> "_Projected":
+        hit = np.append(cloud.returned, False)[grid.cells]
+        image = xyz.take(grid.cells, 1)
+        ranges, off = grid.rays.locate(image)
+        delays = (
+            delays[grid.cells] if view and view.twist is not None and delays is not None else None
+        )
+        points = cloud.points.reshape(-1)
+        return cls(RangeImage(points, grid, hit, ranges * hit, 0, image, view, delays), off * hit)
 
-    `cones` has each row's slope and height, and in turns its first column's azimuth and its side.
-    """
-    cells = np.full((len(cones), width), -1)
-    row = 0
-    for i in np.flatnonzero(returned):
-        level = np.sqrt(xyz[0, i] * xyz[0, i] + xyz[1, i] * xyz[1, i])
-        while (
-            row > 0
-            and 2 * xyz[2, i]
-            > level * (cones[row - 1, 0] + cones[row, 0]) + cones[row - 1, 1] + cones[row, 1]
-        ):
-            row -= 1
-        while (
-            row + 1 < len(cones)
-            and 2 * xyz[2, i]
-            < level * (cones[row + 1, 0] + cones[row, 0]) + cones[row + 1, 1] + cones[row, 1]
-        ):
-            row += 1
-        cells[
-            row, int((cones[row, 2] + cones[row, 3] / level - turns[i] + 4) * width + 0.5) % width
-        ] = i
-    return cells
+    def strays(self, slack: float) -> float:
+        """Return the share of the returns that miss their rays by more than that angle."""
+        image = self.image
+        astray = np.count_nonzero(self.off > _ROUNDING + slack * np.abs(image.range))
+        return float(astray / (np.count_nonzero(image.returned) or 1))
+
+    def slack(self) -> float:
+        """Return an angle within which nearly all the returns lie from their rays."""
+        hit = self.image.returned
+        angles = (self.off[hit] - _ROUNDING) / np.abs(self.image.range[hit]).clip(_ROUNDING)
+        return max(2 * float(np.percentile(angles, 90)), SAME_DIRECTION) if len(angles) else 0.0
+
+    def on_rays(self) -> RangeImage:
+        """Return the image, in which a point that lies off its ray has no range."""
+        image = self.image
+        share = _ON_RAY_SHARE + _ON_RAY_COLUMNS * min(image.grid.step, _WIDEST_COLUMN)
+        on_ray = (self.off < _ON_RAY + image.range * share) & (image.range > 0)
+        if np.count_nonzero(on_ray) < _FEWEST_ON_RAYS * np.count_nonzero(image.returned):
+            raise GeometryError(NOT_SPINNING)
+        return replace(image, range=image.range * on_ray)
 
 
 @dataclass(frozen=True)
 class _Known:
-    """A grid that the next cloud may have too."""
+    """A model, and how well the next cloud must fit it."""
 
-    grid: Grid
-    shape: tuple[int, ...] | None  # of an organized cloud; a flat one keeps only the rays
-    unseen: np.ndarray  # indices of the points that would have no cell
+    model: SensorModel
+    slack: float  # radians
+    most_strays: float
+    most_extra: float  # share of the returns without a cell
+    # The grid of the last cloud, as the model gave it and as it was used, and that cloud's shape.
+    given: Grid
+    used: Grid
+    shape: tuple[int, ...]
 
-    def for_cloud(
-        self, shape: tuple[int, ...], xyz: np.ndarray, returned: np.ndarray
-    ) -> Grid | None:
-        """Return the grid if every point has a cell in it.
 
-        The caller still has to check that they lie on their rays.
-        """
-        if self.shape:
-            return self.grid if shape == self.shape and not returned[self.unseen].any() else None
-        if min(shape) > 1:
-            return None
-        beams = self.grid.rays.beams
-        columns = self.grid.rays.columns
-        cones = np.c_[
-            np.tan(beams.altitude),
-            beams.height,
-            wrap(beams.azimuth + columns[0]) / TURN,
-            beams.side / TURN,
-        ]
-        cells = _cells(
-            xyz, np.arctan2(xyz[1], xyz[0]) / np.float32(TURN), returned, cones, len(columns)
-        )
-        whole = np.count_nonzero(cells >= 0) == np.count_nonzero(returned)
-        return replace(self.grid, cells=cells) if whole else None
+def _with_strays(grid: Grid, returned: np.ndarray) -> Grid:
+    """Add to a grid's extra points those that took no part, and so belong to no beam."""
+    left = np.append(returned, False)
+    left[grid.cells] = left[grid.extra[0]] = False
+    if not len(strays := np.flatnonzero(left)):
+        return grid
+    rows = np.arange(len(strays)) % len(grid.cells)
+    return replace(grid, extra=np.hstack([grid.extra, [strays, rows]]))
 
 
 class Projector:
-    """Finds a cloud's geometry in its points, and keeps it for as long as later clouds agree."""
+    """Finds a cloud's lidar in its points, and keeps it for as long as later clouds agree."""
 
-    def __init__(self, keep_beams: int = 0, *, quiet: bool = False, upright: bool = True) -> None:
+    def __init__(
+        self,
+        keep_beams: int = 0,
+        *,
+        quiet: bool = False,
+        upright: bool = True,
+        judge: Judge | None = None,
+    ) -> None:
         """Make a projector.
 
         With `upright`, a sensor that hangs upside down gets the ground at the bottom of its image.
+        Where the first scan shows no clear ground, a `judge` is asked which way up it is.
         """
         self._keep_beams = keep_beams
         self._upright = upright
-        self._inverted = False
+        self._judge = judge
+        self._inverted: bool | None = None
         self._brightness = Brightness()
         self._metadata: Metadata | None = None
+        self._model: SensorModel | None = None
         self._known: _Known | None = None
-        self._follower = ViewpointFollower()
-        self._last_beams = list[Table]()
+        self._failures = 0
         self._logged_origin = _FROM_POINTS if quiet else ""
+        self.discoveries = 0
 
     def fresh(self) -> "Projector":
         """Return a projector that has this one's settings and metadata, and has seen no cloud."""
-        fresh = Projector(self._keep_beams, upright=self._upright)
+        fresh = Projector(self._keep_beams, upright=self._upright, judge=self._judge)
         fresh._metadata = self._metadata
         fresh._logged_origin = self._logged_origin
         return fresh
@@ -158,60 +152,90 @@ class Projector:
             raise CloudError(
                 "no point returned" + (f": {infinite} are infinite, or {UNITS}" if infinite else "")
             )
-        scan = self._as_known(points, xyz, returned) or self._fitted(points, xyz, returned)
-        self._brightness = Brightness.of(scan.points, np.flatnonzero(returned), self._brightness)
-        scan = replace(scan, infinite=infinite, brightness=self._brightness)
-        below, above = scan.level_shares() if self._upright else (0, 0)
+        cloud = RawCloud(points, xyz, returned, ())
+        image = (self._as_known(cloud) or self._discovered(cloud)).on_rays().without_misses()
+        self._brightness = Brightness.of(image.points, np.flatnonzero(returned), self._brightness)
+        image = replace(image, infinite=infinite, brightness=self._brightness)
+        return image.rolled() if self._upright and self._is_inverted(image) else image
+
+    def _is_inverted(self, image: RangeImage) -> bool:
+        below, above = image.level_shares()
         if max(below, above) > max(_CLEAR_GROUND, _OUTWEIGHS * min(below, above)):
             self._inverted = above > below
-        return scan.rolled() if self._inverted else scan
+        if self._inverted is None:
+            self._inverted = bool(self._judge and self._judge(image))
+        return self._inverted
 
-    def _as_known(
-        self, points: np.ndarray, xyz: np.ndarray, returned: np.ndarray
-    ) -> RangeImage | None:
-        if not self._known:
+    def _as_known(self, cloud: RawCloud) -> _Projected | None:
+        """Project a cloud by the known model, or return None if it does not fit that."""
+        if not (known := self._known) or not self._model:
             return None
-        if view := self._follower.viewpoint:
-            xyz = view.to_sensor(xyz, None)[0] * returned
-        if not (grid := self._known.for_cloud(points.shape, xyz, returned)):
+        model = known.model
+        shape = cloud.points.shape
+        view = moved_on(cloud, self._model.viewpoint, (model.beams.altitude, model.beams.height))
+        xyz, delays = cloud.in_frame_of(view)
+        grid: Grid | None = known.given
+        if not (model.lattice and model.columns is not None and shape == known.shape):
+            if not len((returns := cloud.returns_of(xyz, view)).index):
+                return None
+            grid = model.grid(cloud.points, returns)
+        if not grid:
             return None
-        hit = returned[grid.cells] & (grid.cells >= 0)
-        ranges, off = grid.rays.locate(image := xyz.take(grid.cells, 1))
-        if (hit & (off > _SAME_RAY + _SAME_RAY_SHARE * ranges)).any():
+        returned = np.count_nonzero(cloud.returned)
+        in_cells = np.count_nonzero(np.append(cloud.returned, False)[grid.cells])
+        if returned - in_cells > known.most_extra * returned:
             return None
-        return RangeImage(points.reshape(-1), grid, hit, ranges * hit, 0, image, view)
+        grid = _with_strays(grid, cloud.returned) if in_cells < returned else grid
+        projected = _Projected.of(cloud, self._as_used(grid, known), view, xyz, delays)
+        if projected.strays(known.slack) > known.most_strays:
+            return None
+        if view is not self._model.viewpoint:
+            self._model = replace(self._model, viewpoint=view)
+        return projected
 
-    def _fitted(self, points: np.ndarray, xyz: np.ndarray, returned: np.ndarray) -> RangeImage:
-        # A flat cloud does not say which beams saw nothing; metadata and the last scan do.
-        known = (self._metadata.cones() if self._metadata else []) + self._last_beams
-        self._known = None
-        seen = self._follower(RawCloud(points, xyz, returned, known))
-        grid, organized = _fit(points, seen, returned)
-        view = seen.viewpoint
-        self._last_beams = [(grid.rays.beams.altitude, grid.rays.beams.height)]
-        unseen = np.ones(points.size + 1, bool)
-        unseen[grid.cells] = False
-        if np.count_nonzero(unseen[:-1] & returned) != grid.extra.shape[1]:
-            raise GeometryError(NOT_SPINNING)  # a point would be lost
-        if self._keep_beams:
-            grid = grid.thinned(self._keep_beams)
-        hit = returned[grid.cells] & (grid.cells >= 0)
-        image = seen.xyz.take(grid.cells, 1)
-        grid = self._with_metadata(grid, image, hit)
-        ranges, off = grid.rays.locate(image)
-        share = _ON_RAY_SHARE + _ON_RAY_COLUMNS * min(grid.step, _WIDEST_COLUMN)
-        on_ray = hit & (off < _ON_RAY + ranges * share) & (ranges > 0)
-        if on_ray.sum() < _FEWEST_ON_RAYS * hit.sum():
-            raise GeometryError(NOT_SPINNING)
-        deskewed = view is not None and view.twist is not None
-        if not (deskewed or grid.extra.size) and (
-            organized or (grid.closed and not self._keep_beams)
-        ):
-            self._known = _Known(
-                grid, points.shape if organized else None, np.flatnonzero(unseen[:-1])
-            )
-        delays = seen.delays[grid.cells] if deskewed and seen.delays is not None else None
-        return RangeImage(points.reshape(-1), grid, hit, ranges * on_ray, 0, image, view, delays)
+    def _as_used(self, grid: Grid, known: _Known) -> Grid:
+        """Thin a grid, and give it what the metadata gave the known one."""
+        if grid is known.given:
+            return known.used
+        same_rays = grid.rays is known.given.rays
+        grid = grid.thinned(self._keep_beams) if self._keep_beams else grid
+        rays = known.used.rays if same_rays else Rays(known.used.rays.beams, grid.rays.columns)
+        return replace(known.used, cells=grid.cells, extra=grid.extra, rays=rays)
+
+    def _discovered(self, cloud: RawCloud) -> _Projected:
+        """Find a cloud's lidar anew, and project the cloud."""
+        # A flat cloud does not say which beams saw nothing; metadata and the last model do.
+        tables = self._metadata.cones() if self._metadata else []
+        if before := self._model:
+            tables.append((before.beams.altitude, before.beams.height))
+        self.discoveries += 1
+        search = self._failures < _PATIENCE or not self._failures % _PAUSE
+        self._failures += 1
+        model, seen = discover(replace(cloud, known=tables), before, search=search)
+        given = model.grid(cloud.points, seen.returns, seen.rows.row)
+        assert given
+        whole = _with_strays(given, cloud.returned)
+        grid = whole.thinned(self._keep_beams) if self._keep_beams else whole
+        grid = self._with_metadata(
+            grid, seen.xyz.take(grid.cells, 1), np.append(cloud.returned, False)[grid.cells]
+        )
+        projected = _Projected.of(cloud, grid, seen.viewpoint, seen.xyz, seen.delays)
+        projected.on_rays()
+
+        slack = projected.slack()
+        strays = projected.strays(slack)
+        extra = whole.extra.shape[1] / np.count_nonzero(cloud.returned)
+        exact = slack == SAME_DIRECTION and not strays
+        limits = (
+            slack,
+            0 if exact else 2 * strays + _MORE_STRAYS,
+            2 * extra + _MORE_STRAYS * bool(extra or not exact),
+        )
+        used = replace(grid, extra=given.extra) if model.lattice else grid
+        self._known = _Known(model, *limits, given, used, cloud.points.shape)
+        self._model = model
+        self._failures = 0
+        return projected
 
     def _with_metadata(self, grid: Grid, xyz: np.ndarray, returned: np.ndarray) -> Grid:
         level = logging.INFO

@@ -13,6 +13,8 @@ from lidar_sr_ros.sensor.intensity import continues_below
 from lidar_sr_ros.sensor.viewpoint import HALF_ROLL, Viewpoint
 
 SECTORS = 72
+_AT_REACH, _FEWEST_MISSES = 2e-4, 16  # share of the longest range; and cells
+_SHORTEST_REACH = 8.0  # metres, of any spinning lidar
 _LEVEL_RUN = 4  # a surface is level if it runs so many times as far as it rises
 _LEVEL_STEP = 0.15  # share of its height; a larger step is a jump from one thing to another
 
@@ -83,6 +85,20 @@ class RangeImage:
         return self.viewpoint.to_cloud(
             xyz, self.delays[:, None] + (lower - self.delays)[:, None] * below
         )
+
+    def without_misses(self) -> "RangeImage":
+        """Return the image without the ranges of rays that met nothing, which a simulator ends at its reach.
+
+        No real surface lies at the very longest range in many cells, one above the other.
+        """
+        x, y, z = self.xyz
+        squares = (x * x + y * y + z * z) * self.returned
+        at_reach = squares > squares.max() * (1 - _AT_REACH) ** 2
+        stacked = np.count_nonzero(at_reach[1:] & at_reach[:-1])
+        others = np.count_nonzero(self.returned & ~at_reach)
+        if min(stacked, others) < _FEWEST_MISSES or squares.max() < _SHORTEST_REACH**2:
+            return self
+        return replace(self, range=self.range * ~at_reach)
 
     def rolled(self) -> "RangeImage":
         """Return the scan in a frame that is turned upside down."""

@@ -10,10 +10,33 @@ from lidar_sr_ros.support.jit import compiled, inlined
 
 _BINS = 2**14  # of each table
 _OUTSIDE = -9.0  # the row or column of a direction that no ray has
+_EDGE = 0.499  # of a pixel, from its ray
+_WIDEST_GAP = 1.1  # mean steps from a column, up to which it serves; firings may come in pairs
+_DEPRESSIONS = -np.arcsin(2 * (np.arange(_BINS) + 0.5) / _BINS - 1)  # of the bins of the sine
 # A polynomial for the arctangent on [0, 1] in turns, good to 0.001 degrees.
 _ARCTAN = tuple(
     np.float32(c / TURN) for c in (0.999866, -0.3302995, 0.180141, -0.085133, 0.0208351)
 )
+
+
+@compiled
+def _column_table(columns: np.ndarray, order: np.ndarray, step: float) -> np.ndarray:
+    """Return the fractional column of each bin of azimuth. `order` sorts the columns' azimuths."""
+    places = np.full(_BINS, _OUTSIDE, np.float32)
+    per_bin = TURN / _BINS
+    for rank in range(-1, len(order) + 1):
+        turns, at = divmod(rank, len(order))
+        own = columns[order[at]] + TURN * turns
+        before = (columns[order[at]] - columns[order[at - 1]]) % TURN
+        after = (columns[order[at + 1 - len(order)]] - columns[order[at]]) % TURN
+        first = own - min(before / 2, _WIDEST_GAP * abs(step))
+        last = own + min(after / 2, _WIDEST_GAP * abs(step))
+        start = int(np.ceil(first / per_bin + _BINS / 2 - 0.5 - 1e-6))
+        end = int(np.ceil(last / per_bin + _BINS / 2 - 0.5 + 1e-6))
+        for i in range(max(start, 0), min(end, _BINS)):
+            aside = ((i + 0.5 - _BINS / 2) * per_bin - own) / step
+            places[i] = order[at] + min(max(aside, -_EDGE), _EDGE)
+    return places
 
 
 class Locator(NamedTuple):
@@ -28,28 +51,16 @@ class Locator(NamedTuple):
     def of(cls, rays: Rays) -> "Locator":
         """Build the tables of these rays."""
         beams = rays.beams
-        centres = (np.arange(_BINS) + 0.5) / _BINS
         altitude = beams.altitude
         count = len(beams)
-        edges = np.r_[
-            1.5 * altitude[0] - 0.5 * altitude[1], 1.5 * altitude[-1] - 0.5 * altitude[-2]
-        ]
-        rows = np.interp(
-            -np.arcsin(2 * centres - 1),
-            -np.r_[edges[0], altitude, edges[1]],
-            np.r_[-0.499, np.arange(count), count - 0.501],
-            _OUTSIDE,
-            _OUTSIDE,
-        )
-        azimuth = TURN * (centres - 0.5)
+        top = 1.5 * altitude[0] - 0.5 * altitude[1]
+        bottom = 1.5 * altitude[-1] - 0.5 * altitude[-2]
+        angles = -np.r_[top, altitude, bottom]
+        numbers = np.r_[-_EDGE, np.arange(count), count - 1 + _EDGE]
+        rows = np.interp(_DEPRESSIONS, angles, numbers, _OUTSIDE, _OUTSIDE)
+        step = float(np.copysign(rays.step, rays.columns[-1] - rays.columns[0]))
         columns = wrap(rays.columns)
-        step = float(np.median(wrap(np.diff(columns))))
-        order = np.argsort(columns)
-        around = np.r_[columns[order[-1]] - TURN, columns[order], columns[order[0]] + TURN]
-        between = np.searchsorted((around[1:] + around[:-1]) / 2, azimuth)
-        nearest = np.r_[order[-1], order, order[0]][between]
-        aside = wrap(azimuth - columns[nearest]) / step
-        places = np.where(np.abs(aside) < 1, nearest + aside.clip(-0.499, 0.499), _OUTSIDE)
+        places = _column_table(columns, np.argsort(columns), step)
         table = np.c_[beams.azimuth / TURN, beams.side / TURN, beams.forward, beams.height]
         return cls(*(each.astype(np.float32) for each in (rows, places, table, table.mean(0)[2:])))
 

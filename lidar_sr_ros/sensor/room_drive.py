@@ -2,8 +2,10 @@
 
 import numpy as np
 
+from lidar_sr_ros.cloud.codec import as_records
 from lidar_sr_ros.sensor.geometry import TURN, Beams, Rays
 from lidar_sr_ros.sensor.grouping import by_nearness
+from lidar_sr_ros.sensor.projection import Projector
 
 ROOM_HEIGHT, _STEP = 1.5, 0.3  # metres of the sensor over the floor, and metres a scan
 _ROOM = np.array([(-9, -6, -ROOM_HEIGHT), (12, 7, 3)])[:, :, None, None]
@@ -21,6 +23,10 @@ def room_drive(beams: int, columns: int, scans: int = 3) -> list[np.ndarray]:
     ]
 
 
-def rehearse_search(beams: int, columns: int) -> None:
-    """Run the loop that only the search for a moved sensor needs."""
-    by_nearness(room_drive(beams, columns, 1)[0][:columns, :3].T.astype(np.float32))
+def rehearse_discovery(beams: int, columns: int) -> None:
+    """Run the loops that only uneven firings, and the search for a moved sensor, need."""
+    (points,) = room_drive(beams, columns, 1)
+    by_nearness(points[:columns, :3].T.astype(np.float32, order="C"))
+    firings = points.reshape(beams, columns, -1).swapaxes(0, 1)
+    past_a_turn = np.concatenate([firings, firings[: columns // 8]]).reshape(-1, 4)
+    Projector(quiet=True)(as_records(past_a_turn))

@@ -9,14 +9,16 @@ import numpy as np
 from lidar_sr_ros.cloud import fields
 from lidar_sr_ros.cloud.fields import MAX_BEAMS
 from lidar_sr_ros.errors import GeometryError
-from lidar_sr_ros.sensor.geometry import TURN, extend, fit_lines, wrap
+from lidar_sr_ros.sensor.geometry import SAME_DIRECTION, TURN, extend, fit_lines, wrap
+from lidar_sr_ros.support.jit import compiled
 
 NOT_SPINNING = (
     "the points do not lie on the beams of a spinning lidar: "
     "the cloud must be one scan of one sensor, not merged, piled up or downsampled"
 )
 _FEWEST_POINTS = 8  # for each beam, on average
-_APART = np.radians(0.06)  # no lidar has beams closer than this
+APART = np.radians(0.06)  # beams that are closer need more than their altitudes to tell them apart
+_NEAREST_BEAMS = 2 * SAME_DIRECTION  # radians that are kept between two rows
 _RANGE_NOISE = 0.08  # metres; smaller changes of range say nothing of where a beam starts
 _STRAYS = 0.02  # a group with less than this share of a usual beam's points may be strays
 _THIN = 0.12  # a cluster with less than this share of the beams' points on both sides is no beam
@@ -51,7 +53,7 @@ class Returns:
     def of(cls, xyz: np.ndarray, returned: np.ndarray) -> "Returns":
         """Take the returns from flattened (3, N) coordinates."""
         index = np.flatnonzero(returned)
-        x, y, z = xyz[:, index]
+        x, y, z = xyz.take(index, 1).astype(np.float32, copy=False)
         return cls(index, np.sqrt(x * x + y * y).clip(0.01), np.arctan2(y, x), z)
 
 
@@ -79,7 +81,7 @@ def _by_elevation(returns: Returns, height: float, inset: float) -> np.ndarray:
     """Label clusters of elevation, as seen from `height` above the origin and `inset` out from it."""
     elevation = np.arctan2(returns.z - height, returns.radius - inset)
     ordered = np.sort(elevation)
-    edges = np.flatnonzero(np.diff(ordered, prepend=-np.inf, append=np.inf) > _APART)
+    edges = np.flatnonzero(np.diff(ordered, prepend=-np.inf, append=np.inf) > APART)
     centres, sizes = ordered[(edges[:-1] + edges[1:]) // 2], np.diff(edges)
     cores = centres[sizes > _CORE * sizes.max()]
     if len(cores) > 1:  # strays near a large cluster belong to it
@@ -96,7 +98,21 @@ def _by_elevation(returns: Returns, height: float, inset: float) -> np.ndarray:
         spare = likely.sum() <= _usual_count((apart & solid).sum())
         centres = centres[likely if spare else apart & solid]
     label: np.ndarray = np.searchsorted((centres[:-1] + centres[1:]) / 2, elevation)
-    return label
+    return _split_twins(label, elevation, returns.azimuth)
+
+
+def _split_twins(label: np.ndarray, elevation: np.ndarray, azimuth: np.ndarray) -> np.ndarray:
+    """Part each cluster that holds two sharp elevations, whose points take turns along the sweep."""
+    order = np.lexsort((azimuth, label))
+    upper = np.zeros(len(label), bool)
+    for own in np.split(order, np.flatnonzero(np.diff(label[order])) + 1):
+        low, high = np.percentile(elevation[own], [20, 80])
+        place = (elevation[own] - low) / (high - low + 1e-12)
+        sharp = high - low > _NEAREST_BEAMS and np.mean(np.abs(place - 0.5) < 1 / 4) < _MOST_ASTRAY
+        if sharp and np.count_nonzero(np.diff(place > 1 / 2)) > max(len(own) / 2, _FEWEST_POINTS):
+            upper[own] = place > 1 / 2
+    parted: np.ndarray = np.unique(2 * label + upper, return_inverse=True)[1]
+    return parted
 
 
 def _sharpest_origin(returns: Returns) -> tuple[float, float]:
@@ -122,17 +138,33 @@ def by_order(returns: Returns) -> np.ndarray:
     return merged
 
 
+@compiled
+def _nearest_cones(
+    radius: np.ndarray, z: np.ndarray, slopes: np.ndarray, heights: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    beams = np.empty(len(z), np.int64)
+    misses = np.empty(len(z), np.float32)
+    usual = np.sort(heights)[len(heights) // 2]
+    for i in range(len(z)):
+        slope = (z[i] - usual) / radius[i]
+        below = 0
+        for each in slopes:
+            below += each > slope
+        least = np.float32(np.inf)
+        # Lasers with origins of their own can look a few beams off.
+        for beam in range(max(below - 2, 0), min(below + 2, len(slopes))):
+            miss = abs(z[i] - heights[beam] - slopes[beam] * radius[i])
+            beams[i] = beam if miss <= least else beams[i]
+            least = min(least, miss)
+        misses[i] = least / (radius[i] * (1 + slope * slope))
+    return beams, misses
+
+
 def nearest_beams(returns: Returns, table: Table) -> tuple[np.ndarray, np.ndarray]:
     """Return the known beam that is nearest to each return, and about by what angle it misses."""
     altitude, height = table
-    elevation = np.arctan2(returns.z - np.median(height), returns.radius)
-    first = np.searchsorted(-altitude, -elevation)
-    # Lasers with origins of their own can look a few beams off.
-    near = (first + np.arange(-2, 2)[:, None]).clip(0, len(altitude) - 1)
-    misfit = np.abs((returns.z - height[near]) / returns.radius - np.tan(altitude)[near])
-    return near[misfit.argmin(0), np.arange(len(first))], misfit.min(0) / (
-        1 + np.tan(elevation) ** 2
-    )
+    cones = np.tan(altitude).astype(np.float32), height.astype(np.float32)
+    return _nearest_cones(returns.radius, returns.z, *cones)
 
 
 def _by_table(returns: Returns, table: Table) -> _Guess | None:
@@ -140,7 +172,7 @@ def _by_table(returns: Returns, table: Table) -> _Guess | None:
     beam, misfit = nearest_beams(returns, table)
     return (
         None
-        if np.mean(misfit > _APART) > _MOST_OFF_TABLE
+        if np.mean(misfit > APART) > _MOST_OFF_TABLE
         else _Guess(beam, True, total=len(table[0]))
     )
 
@@ -228,9 +260,25 @@ def _cones(returns: Returns, label: np.ndarray) -> tuple[np.ndarray, np.ndarray,
         )
         misfit = np.abs(slope - height[label] * nearness - tangent[label]) / (1 + tangent**2)[label]
         mean = np.bincount(label, misfit) / np.bincount(label).clip(1)
-        if (used := misfit <= 10 * mean[label] + _APART).all():
+        if (used := misfit <= 10 * mean[label] + APART).all():
             break
     return tangent, height, misfit
+
+
+def _are_two(first: np.ndarray, second: np.ndarray, gap: float) -> bool:
+    """Return whether points at these azimuths, a small `gap` apart in altitude, come from two lasers.
+
+    Second returns look just where first ones do, and one laser's stretches lie one after the other.
+    """
+    fewer, more = sorted((first, second), key=len)
+    more = np.r_[-np.inf, np.sort(more), np.inf]
+    after = np.searchsorted(more, fewer)
+    aside = np.median(np.minimum(more[after] - fewer, fewer - more[after - 1]))
+    return bool(
+        len(fewer) >= _FEWEST_POINTS
+        and np.hypot(aside, gap) > _NEAREST_BEAMS
+        and aside < 10 * APART
+    )
 
 
 def _confirm(guess: _Guess, returns: Returns) -> Rows | None:
@@ -249,8 +297,18 @@ def _confirm(guess: _Guess, returns: Returns) -> Rows | None:
     altitude = np.arctan(tangent[seen])
     gaps = -np.diff(altitude)
     astray = misfit > min(_ASTRAY_SHARE * np.median(gaps), _ASTRAY_ANGLE)
-    if gaps.min() < _APART / 3 or astray.mean() > _MOST_ASTRAY or np.abs(height[seen]).max() > 1:
+    if astray.mean() > _MOST_ASTRAY or np.abs(height[seen]).max() > 1:
         return None
+    close = np.flatnonzero(gaps < APART / 3)
+    if 4 * len(close) > len(gaps) or not all(
+        _are_two(
+            returns.azimuth[label == seen[at]], returns.azimuth[label == seen[at + 1]], gaps[at]
+        )
+        for at in close
+    ):
+        return None
+    room = _NEAREST_BEAMS * np.arange(len(altitude))
+    altitude = np.minimum.accumulate(altitude + room) - room
 
     if guess.numbered and abs(np.sign(np.diff(seen)).sum()) == len(gaps):
         rows, count = _numbered_rows(guess, seen, altitude)

@@ -26,7 +26,6 @@ _HOPELESS = 5.0  # a grouping's misfit, in units of noise
 _NO_RETURN = 0.5
 _NARROWEST = 0.96  # mean cosine of the azimuths; from afar, the rows of any sensor pass for cones
 _WIDEST = 100.0  # metres within which half of any scan's points lie
-_PATIENCE, _PAUSE = 3, 20  # searches that fail in a row; and scans for which none is then made
 UNITS = "the cloud is too large to be in metres: convert it from millimetres or centimetres"
 
 
@@ -66,20 +65,23 @@ class RawCloud:
             self.xyz[:, index], None if self.delays is None else self.delays[index], label
         )
 
-    def measured_from(
-        self, view: Viewpoint | None
-    ) -> tuple[np.ndarray, np.ndarray | None, Returns]:
-        """Return the coordinates, the delays and the returns as a sensor at `view` measured them."""
+    def in_frame_of(self, view: Viewpoint | None) -> tuple[np.ndarray, np.ndarray | None]:
+        """Return the coordinates and the delays as a sensor at `view` measured them."""
         if not view:
-            return self.xyz, None, Returns.of(self.xyz, self.returned)
+            return self.xyz, None
         xyz, delays = view.to_sensor(self.xyz, None if view.twist is None else self.delays)
-        xyz *= self.returned
-        nearest = 0 if view.twist is None else _NO_RETURN
-        return xyz, delays, Returns.of(xyz, (xyz * xyz).sum(0) > nearest**2)
+        return xyz * self.returned, delays
+
+    def returns_of(self, xyz: np.ndarray, view: Viewpoint | None) -> Returns:
+        """Return those of the coordinates from `view` that are true returns."""
+        if not view or view.twist is None:
+            return Returns.of(xyz, self.returned)
+        return Returns.of(xyz, (xyz * xyz).sum(0) > _NO_RETURN**2)
 
     def seen_from(self, view: Viewpoint | None) -> SensorCloud | None:
         """Return the cloud from a viewpoint, or None if no beams show from there."""
-        xyz, delays, returns = self.measured_from(view)
+        xyz, delays = self.in_frame_of(view)
+        returns = self.returns_of(xyz, view)
         if view and abs(np.exp(1j * returns.azimuth[::16]).mean()) > _NARROWEST:
             return None
         rows = find_rows(self.points, returns, self.known)
@@ -136,41 +138,38 @@ def _searched(cloud: RawCloud, plain: SensorCloud | None) -> SensorCloud | None:
     return best
 
 
-class ViewpointFollower:
-    """Follows one sensor from scan to scan, so that a viewpoint is sought only when it has changed."""
+def moved_on(cloud: RawCloud, view: Viewpoint | None, beams: Table) -> Viewpoint | None:
+    """Return the last scan's viewpoint, with the motion that was undone in this one if it is deskewed."""
+    if not view or view.twist is None:
+        return view
+    returns = cloud.returns_of(cloud.in_frame_of(view)[0], view)
+    if not len(returns.index):
+        return view
+    return locating.refined(cloud.groups(returns.index, nearest_beams(returns, beams)[0]), view, 2)
 
-    def __init__(self) -> None:
-        self.viewpoint: Viewpoint | None = None
-        self._misfit, self._failures = 0.0, 0
 
-    def _as_before(self, cloud: RawCloud) -> SensorCloud | None:
-        view = self.viewpoint
-        if view and view.twist is not None:
-            returns = cloud.measured_from(view)[2]
-            groups = cloud.groups(returns.index, nearest_beams(returns, cloud.known[-1])[0])
-            view = locating.refined(groups, view, 2)
-        return cloud.seen_from(view)
+def as_its_sensor_saw(
+    cloud: RawCloud, before: Viewpoint | None, misfit: float, *, search: bool
+) -> SensorCloud:
+    """Return the cloud from its sensor's viewpoint, or raise a `GeometryError` with the cause.
 
-    def __call__(self, cloud: RawCloud) -> SensorCloud:
-        """Return the cloud as its sensor saw it, or raise a `GeometryError` with the cause."""
-        sample = cloud.xyz[:, np.flatnonzero(cloud.returned)[:: len(cloud.returned) // 199 + 1]]
-        if np.median(np.linalg.norm(sample - np.median(sample, 1)[:, None], axis=0)) > _WIDEST:
-            raise GeometryError(UNITS)
-        found = self._as_before(cloud)
-        if not (
-            found
-            and found.rows.misfit <= max(_EXACT, _WORSE * self._misfit)
-            and _is_safe(found.rows)
-        ):
-            followed, found = found, cloud.seen_from(None) if self.viewpoint else found
-            searches = self._failures < _PATIENCE or not self._failures % _PAUSE
-            if searches and not (found and found.rows.misfit <= _EXACT):
-                found = _searched(cloud, found)
-            if followed and not (found and found.rows.misfit < _BETTER * followed.rows.misfit):
-                found = followed
-            if not (found and _is_safe(found.rows)):
-                self._failures += 1
-                raise GeometryError(NOT_SPINNING)
-            self._misfit = found.rows.misfit
-        self.viewpoint, self._failures = found.viewpoint, 0
-        return found
+    The viewpoint `before` stays if the points fit it about as well as with that `misfit`.
+    """
+    sample = cloud.xyz[:, np.flatnonzero(cloud.returned)[:: len(cloud.returned) // 199 + 1]]
+    if np.median(np.linalg.norm(sample - np.median(sample, 1)[:, None], axis=0)) > _WIDEST:
+        raise GeometryError(UNITS)
+    followed = cloud.seen_from(moved_on(cloud, before, cloud.known[-1]) if before else None)
+    if (
+        followed
+        and followed.rows.misfit <= max(_EXACT, _WORSE * misfit)
+        and _is_safe(followed.rows)
+    ):
+        return followed
+    found = cloud.seen_from(None) if before else followed
+    if search and not (found and found.rows.misfit <= _EXACT):
+        found = _searched(cloud, found)
+    if followed and not (found and found.rows.misfit < _BETTER * followed.rows.misfit):
+        found = followed
+    if not (found and _is_safe(found.rows)):
+        raise GeometryError(NOT_SPINNING)
+    return found
