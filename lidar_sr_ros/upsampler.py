@@ -13,10 +13,8 @@ import numpy as np
 
 from lidar_sr_ros.cloud.codec import MAX_POINTS, as_records
 from lidar_sr_ros.errors import CloudError, MetadataError, ModelError, SettingError
-from lidar_sr_ros.inference import classical
 from lidar_sr_ros.inference.backend import Arrays
 from lidar_sr_ros.inference.masks import Prediction
-from lidar_sr_ros.inference.orientation import is_upside_down
 from lidar_sr_ros.inference.predictor import USUAL_SHAPE, Predictor
 from lidar_sr_ros.memory.earlier import EarlierPoints
 from lidar_sr_ros.memory.scan_memory import Recall, ScanMemory
@@ -69,8 +67,7 @@ class Upsampler:
         self, settings: Settings | None = None, *, warm_up: bool = True, **values: Any
     ) -> None:
         self.settings = Settings.from_mapping((asdict(settings) if settings else {}) | values)
-        judge = None if self.settings.model in classical.METHODS else is_upside_down
-        self._projector = Projector(self.settings.keep_beams, judge=judge)
+        self._projector = Projector(self.settings.keep_beams)
         if self.settings.metadata:
             text = read_text(Path(self.settings.metadata).expanduser())
             self._projector.use(Metadata.parse(text))

@@ -68,7 +68,9 @@ def test_a_missing_dependency_prints_its_install_command(tmp_path):
         text=True,
     )
     assert done.returncode == 1
-    assert done.stderr.startswith("error: onnxruntime is not installed: pip install onnxruntime")
+    assert done.stderr.startswith(
+        "error: onnxruntime is not installed: it comes with the extra cpu"
+    )
 
 
 def test_a_wheel_runs_outside_the_checkout_and_asks_for_no_onnx_runtime(tmp_path):
@@ -139,7 +141,7 @@ def test_an_interrupt_while_the_libraries_load_is_quiet(module):
 def test_a_python_without_the_libraries_hands_over_to_the_packages_environment(tmp_path):
     (python := tmp_path / "bin/python").parent.mkdir()
     python.write_text(
-        f'#!/bin/sh\necho handed over; exec {sys.executable} -m lidar_sr_ros.cli "$4"'
+        f'#!/bin/sh\necho handed over; exec {sys.executable} -m lidar_sr_ros.cli "$5"'
     )
     python.chmod(0o755)
     bare = [sys.executable, "-S", "-m", "lidar_sr_ros.cli", "--version"]  # -S hides site-packages

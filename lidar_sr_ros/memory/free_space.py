@@ -66,8 +66,12 @@ def free_space_check(local_map: LocalMap, things: Things) -> tuple[EarlierPoints
     first_old = local_map.starts[np.count_nonzero(np.abs(ages) < _CREEP_SECONDS)]
     beams = scan.range, scan.dense.altitude
     ground = level.from_sensor, level.terrain
+    # At rest, the same beam tests the point again in each scan, which may show its thing creeping.
+    passed = Verdict.DOUBTFUL if level.is_resting else Verdict.MOVING
     steady = points.flags & STEADY > 0
-    verdicts = verdicts_on_map(xyz, located, steady, first_old, *beams, *ground, things.footprints)
+    verdicts = verdicts_on_map(
+        xyz, located, steady, passed.value, first_old, *beams, *ground, things.footprints
+    )
     doubt = doubts_of(located, scan)
     unseen = _weigh(doubt, verdicts, points.flags, points.values[UNSEEN], elapsed)
     counts = np.diff(local_map.starts)

@@ -60,7 +60,7 @@ def from_file(path: Path, node: str, typed: Mapping[str, Any]) -> tuple[dict[str
     sections = parameter_files.read(path)
     namespace, _, name = node.rpartition("/")
     shared, own = parameter_files.for_node(sections, node)
-    own = sections.get(name, {}) | own  # a bare name stands for any namespace
+    own = own or sections.get(name, {})  # a bare name stands for any namespace
     if not shared and not own:
         raise SettingError(f"{path} has no ros__parameters for the node {node}, or for /**")
     values = shared | own | dict(typed)

@@ -11,7 +11,7 @@ from lidar_sr_ros.errors import GeometryError
 from lidar_sr_ros.sensor.lattice import MOST_TURNS
 from lidar_sr_ros.support.jit import compiled, inlined
 
-_FEWEST_COLUMNS, MAX_COLUMNS = 8, 16384
+FEWEST_COLUMNS, MAX_COLUMNS = 8, 16384
 _COVER = 0.5  # metres within which a first return is from the lidar's own cover, or dirt on it
 _FIRING_SPREAD = 0.7  # steps within which the returns of one firing lie
 _FARTHEST_BACK = 1 / 8  # by which a laser may look behind the one that fired before it
@@ -27,9 +27,9 @@ class Spacing(NamedTuple):
 
 def check_width(width: float) -> None:
     """Refuse a number of columns that no lidar has."""
-    if not _FEWEST_COLUMNS <= width <= MAX_COLUMNS:
+    if not FEWEST_COLUMNS <= width <= MAX_COLUMNS:
         raise GeometryError(
-            f"the scan has {width:.0f} columns; the limit is {_FEWEST_COLUMNS} to {MAX_COLUMNS}"
+            f"the scan has {width:.0f} columns; the limit is {FEWEST_COLUMNS} to {MAX_COLUMNS}"
         )
 
 

@@ -30,7 +30,7 @@ class Lattice:
     def cells(self, shape: tuple[int, ...]) -> np.ndarray | None:
         """Return the (H, W) indices into a cloud of this shape, or None if it has other beams."""
         beams, width = sorted(shape)
-        if beams != self.stored:
+        if beams != self.stored or not columns.FEWEST_COLUMNS <= width <= columns.MAX_COLUMNS:
             return None
         column = (np.arange(width) - self.shifts[:, None]) % width
         first = self.first[:, None]

@@ -1,7 +1,6 @@
 """From a cloud, however its driver wrote it, to a range image."""
 
 import logging
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -20,7 +19,6 @@ from lidar_sr_ros.sensor.searching import UNITS, RawCloud, moved_on
 from lidar_sr_ros.sensor.viewpoint import Viewpoint
 
 log = logging.getLogger(__name__)
-Judge = Callable[[RangeImage], bool]  # whether a scan is upside down
 _FROM_POINTS = "beam geometry comes from the points"
 _ROUNDING = 1e-3  # metres by which a point may miss its ray in any case
 _MORE_STRAYS = 0.02  # share of the points, beyond twice those of the scan that a model was found in
@@ -107,22 +105,13 @@ def _with_strays(grid: Grid, returned: np.ndarray) -> Grid:
 class Projector:
     """Finds a cloud's lidar in its points, and keeps it for as long as later clouds agree."""
 
-    def __init__(
-        self,
-        keep_beams: int = 0,
-        *,
-        quiet: bool = False,
-        upright: bool = True,
-        judge: Judge | None = None,
-    ) -> None:
+    def __init__(self, keep_beams: int = 0, *, quiet: bool = False, upright: bool = True) -> None:
         """Make a projector.
 
         With `upright`, a sensor that hangs upside down gets the ground at the bottom of its image.
-        Where the first scan shows no clear ground, a `judge` is asked which way up it is.
         """
         self._keep_beams = keep_beams
         self._upright = upright
-        self._judge = judge
         self._inverted: bool | None = None
         self._brightness = Brightness()
         self._metadata: Metadata | None = None
@@ -134,7 +123,7 @@ class Projector:
 
     def fresh(self) -> "Projector":
         """Return a projector that has this one's settings and metadata, and has seen no cloud."""
-        fresh = Projector(self._keep_beams, upright=self._upright, judge=self._judge)
+        fresh = Projector(self._keep_beams, upright=self._upright)
         fresh._metadata = self._metadata
         fresh._logged_origin = self._logged_origin
         return fresh
@@ -163,7 +152,7 @@ class Projector:
         if max(below, above) > max(_CLEAR_GROUND, _OUTWEIGHS * min(below, above)):
             self._inverted = above > below
         if self._inverted is None:
-            self._inverted = bool(self._judge and self._judge(image))
+            self._inverted = image.hangs()
         return self._inverted
 
     def _as_known(self, cloud: RawCloud) -> _Projected | None:

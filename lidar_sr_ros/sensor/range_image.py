@@ -12,9 +12,11 @@ from lidar_sr_ros.sensor.grid import Grid
 from lidar_sr_ros.sensor.intensity import continues_below
 from lidar_sr_ros.sensor.viewpoint import HALF_ROLL, Viewpoint
 
-SECTORS = 72
+SECTORS = 24
 _AT_REACH, _FEWEST_MISSES = 2e-4, 16  # share of the longest range; and cells
 _SHORTEST_REACH = 8.0  # metres, of any spinning lidar
+_JUMP = 1.16  # the ratio of two ranges across an edge
+_MORE_HANGING, _FEWEST_EDGES = 1.15, 0.01  # times the edges of standing things; and of the cells
 _LEVEL_RUN = 4  # a surface is level if it runs so many times as far as it rises
 _LEVEL_STEP = 0.15  # share of its height; a larger step is a jump from one thing to another
 
@@ -47,8 +49,8 @@ class RangeImage:
     @cached_property
     def sectors(self) -> set[int]:
         """Those of a turn's `SECTORS` in which something returned."""
-        azimuth = self.grid.rays.columns[self.top_returns[0][::4]]
-        return set((azimuth / TURN % 1 * SECTORS).astype(int).tolist())
+        azimuth = self.grid.rays.columns[self.top_returns[0]]
+        return set(np.flatnonzero(np.bincount((azimuth / TURN % 1 * SECTORS).astype(int))).tolist())
 
     @cached_property
     def column_delays(self) -> np.ndarray:
@@ -122,3 +124,17 @@ class RangeImage:
         below = int(np.count_nonzero(level & (xyz[2, 1:] < 0)))
         total = np.count_nonzero(ranges) or 1
         return float(below / total), float((np.count_nonzero(level) - below) / total)
+
+    def hangs(self) -> bool:
+        """Return whether things seem to hang from above, as in a scan that is upside down.
+
+        Indoors and under trees too, most things stand: at their edges, the lower beam ends first.
+        """
+        x, y, z = self.xyz
+        reach = np.hypot(x, y)
+        edge = (self.range[1:] * self.range[:-1] > 0) & (
+            np.abs(z[1:] - z[:-1]) > _LEVEL_STEP * np.abs(z[1:])
+        )
+        standing = np.count_nonzero(edge & (reach[:-1] > _JUMP * reach[1:]))
+        hanging = np.count_nonzero(edge & (reach[1:] > _JUMP * reach[:-1]))
+        return bool(hanging > _MORE_HANGING * max(standing, _FEWEST_EDGES * self.range.size))

@@ -103,7 +103,9 @@ def test_every_architecture_can_be_federated(architecture):
     run = server.open_run(plan, None, "")
     before = torch.cat([each.flatten() for each in run.weights.values()])
     simulated = (
-        vehicles(SimulatedFleet(clients=1, scans=1), plan) if architecture in ON_DRIVES else []
+        vehicles(SimulatedFleet(clients=1, scans=1), plan, run.network().evidence)
+        if architecture in ON_DRIVES
+        else []
     )
     grid = LocalGrid([client_app(*simulated or [Vehicle([STREET], [])])])
     server.federate(grid, plan, run, 60, lambda: None)

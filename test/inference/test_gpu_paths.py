@@ -158,3 +158,11 @@ def test_with_fixed_sizes_every_node_is_one_that_the_gpu_providers_run(name, tmp
             if each.name in computed
         }
         assert kinds <= {onnx.TensorProto.FLOAT, onnx.TensorProto.FLOAT16}
+
+
+def test_a_shape_that_was_pushed_out_is_no_longer_ready():
+    backend = bound_backend(Model.load("fast"))
+    for width in (100, 600, 1100, 1600):
+        backend.run(*feed_for(width))
+    ready = [backend.is_ready((*feed_for()[1].shape, width), 0) for width in (100, 600, 1100, 1600)]
+    assert ready == [False, True, True, True]

@@ -28,7 +28,7 @@ def level_scan(distance, spacing):
     return upsampler.remember(scan).things.level
 
 
-def carry(place, distance=15, spacing=2, misfit=0.0, missed=0.0, age=0.2, unseen=0.0):
+def carry(place, distance=15, spacing=2, misfit=0.0, missed=0.0, age=0.2, unseen=0.0, jolted=0.0):
     """Whether a point at this (depth, left, height) on the rear goes out, and whether it is kept."""
     level = level_scan(distance, spacing)
     places = np.array([place] + [(0, y, 1.5) for y in np.linspace(-0.5, 0.5, GOOD)])
@@ -43,6 +43,7 @@ def carry(place, distance=15, spacing=2, misfit=0.0, missed=0.0, age=0.2, unseen
     state["verdict"] = tracks.Verdict.MOVING
     state["hits"] = 10
     state["missed"] = missed
+    state["jolted"] = jolted
 
     x, y, _ = level.returns.xyz
     own = (np.hypot(x - state["centre"][0, 0], y) < 1) & (missed == 0)
@@ -61,6 +62,7 @@ RULES = {
     "remote and out of view": ({"place": INSIDE}, {"place": (5, 0, 1.2)}),
     "near, and beside its own returns": ({"place": ON_WALL, "distance": 30}, {"distance": 15}),
     "one beam goes through it": ({"place": (-0.3, 0, 1.35)}, {"place": (-0.3, 0, 1.05)}),
+    "before its returns after a jolt": ({"place": (-0.3, 0, 0.28)}, {"jolted": 0.2}),
     "missed by beams that no car fits between": (
         {"place": ON_REAR, "distance": 30, "missed": 0.1},
         {"spacing": 1},

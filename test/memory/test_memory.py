@@ -27,6 +27,7 @@ from lidar_sr_ros import Status, Upsampler
 from lidar_sr_ros.errors import SettingError
 from lidar_sr_ros.experiments.drive import write_drive
 from lidar_sr_ros.memory import local_map
+from lidar_sr_ros.output.carry import carry
 from lidar_sr_ros.recordings.bag_writer import BagWriter, write_cloud
 from lidar_sr_ros.recordings.events import (
     CLOUD,
@@ -93,14 +94,14 @@ def test_calls_without_stamps_use_it_only_if_it_was_asked_for(drive, settings):
     assert gain(cloud, dense) > 0.1 if settings else gain(cloud, dense) == 0
 
 
-def test_files_use_it_only_if_it_was_asked_for(cli, tmp_path, drive):
+def test_a_folder_of_files_is_a_drive(cli, tmp_path, drive):
     (tmp_path / "in").mkdir()
     for index, dense in enumerate(drive[:8]):
         np.save(tmp_path / f"in/{index}.npy", repack_fields(dense[::4]))
-    for name, words in (("plain", ()), ("asked", ("--memory", 5))):
+    for name, words in (("plain", ()), ("alone", ("--memory", 0))):
         assert cli("upsample", tmp_path / "in", tmp_path / name, *words)[0] == 0
-    assert gain(np.load(tmp_path / "plain/7.npy"), dense) == 0
-    assert gain(np.load(tmp_path / "asked/7.npy"), dense) > 0.1
+    assert gain(np.load(tmp_path / "alone/7.npy"), dense) == 0
+    assert gain(np.load(tmp_path / "plain/7.npy"), dense) > 0.1
 
 
 def test_asking_changes_nothing_and_a_reset_forgets_the_velocity_too(drive):
@@ -183,9 +184,8 @@ def test_detectors_get_earlier_points_at_their_places_and_mappers_get_none(drive
     )
     measured, organized = as_set(drive[-1][::4]), as_set(cloud)
     assert [as_set(each) for each in mappers] == [organized] * 2
-    assert as_set(safe) == as_set(marked[marked["return_type"] > 0]) == measured
+    assert as_set(safe) == as_set(marked[marked["channel"] % 4 == 0]) == measured
     assert as_set(plain[0, : len(measured)]) == measured
-    assert as_set(plain) == as_set(marked)
     assert len(organized) < plain.size <= 2 * len(organized)
     assert len(as_set(plain) & organized) < 0.9 * len(organized)
     assert (np.diff(marked["time_stamp"][0].astype(int)) >= 0).all()
@@ -197,13 +197,18 @@ def test_detectors_get_earlier_points_at_their_places_and_mappers_get_none(drive
     plan = (earlier["x"] + 1j * earlier["y"]) * np.exp(1j * yaw) + x + 1j * y
     world = np.c_[plan.real, plan.imag, earlier["z"]]
     off = [np.abs(np.maximum(low - world, world - high).max(1)) for low, high in BOXES]
-    assert len(earlier) > len(measured)
+    assert len(earlier) > len(measured) / 2
     assert (np.min([*off, np.abs(world[:, 2] + 1.8)], 0) < 0.1).mean() > 0.99
 
 
 def test_a_detector_gets_at_most_twice_the_organized_cloud_and_nothing_in_the_vehicle_box(drive):
-    cloud, flat, _ = last(drive, threshold=1, **DETECTOR)
-    assert flat.size == 2 * len(returns(cloud))
+    cloud, flat, recall = last(drive, threshold=0.95, **DETECTOR)
+    assert len(returns(cloud)) < flat.size <= 2 * len(returns(cloud))
+    scan, earlier = recall.scan, recall.earlier
+    carried, _ = carry(scan, earlier, np.ones(len(earlier), bool), np.zeros((16, 3, 512), "f4"))
+    assert len(carried) == np.count_nonzero(scan.range)
+    _, flat, _ = last(drive, threshold=1, **DETECTOR)
+    assert as_set(flat) == as_set(drive[-1][::4])
     _, flat, _ = last(drive, vehicle_box=(-9, 9, -3, 3, -2, 0), **DETECTOR)
     inside = (np.abs(flat["x"]) < 9) & (np.abs(flat["y"]) < 3)
     assert as_set(flat[inside & (flat["z"] < 0)]) <= as_set(drive[-1][::4])

@@ -2,10 +2,12 @@
 
 import numpy as np
 import pytest
-from driving import BOXES, DETECTOR, dense_scan, driven, last, still
-from support import returns
+from driving import BOXES, DETECTOR, START, TICK, dense_scan, driven, last, still
+from support import changed, returns, xyz
 
+from lidar_sr_ros import Upsampler
 from lidar_sr_ros.memory.earlier import Doubt
+from lidar_sr_ros.memory.local_map import STEADY
 from lidar_sr_ros.output.carry import carry
 
 AROUND = [*BOXES[-2:], ((-30, 14, -2), (40, 15, 9)), ((-30, -15, -2), (40, -14, 9))]
@@ -122,7 +124,7 @@ def test_an_earlier_point_that_the_dense_cloud_sees_through_is_left_out(drive):
     for distance in (0, 99):
         ranges = np.full((16, 3, 512), distance, np.float32)
         carried, _ = carry(recall.scan, recall.earlier, visible, ranges)
-        counts.append(np.count_nonzero(carried.pixels(64)[0] % 4 == 2))
+        counts.append(np.count_nonzero(carried.generated_pixels(recall.scan.shape)[0] % 4 == 2))
     assert counts[0] > 100
     assert counts[1] == 0
 
@@ -137,3 +139,21 @@ def test_motion_spreads_along_an_upright_surface():
     front = (11.8, -0.8, -0.2), (11.95, 0.8, 2)
     assert count(measured, *front) > 30
     assert count(points, *front) == 0
+
+
+def test_the_vehicles_own_roof_is_known_though_the_first_column_shifts():
+    upsampler = Upsampler()
+    for index in range(6):
+        points = dense_scan(index)[::4]
+        roof = xyz(points[-2:, 100:160])
+        roof *= 0.4 / -roof[..., 2:]
+        points = changed(
+            points, np.s_[-2:, 100:160], **dict(zip("xyz", np.moveaxis(roof, -1, 0), strict=True))
+        )
+        points = np.roll(points, 70 * index, 1)
+        points["t"] = 0
+        recall = upsampler.remember(upsampler.project(points, START + index * TICK))
+    on_roof = (recall.scan.range > 0) & (recall.scan.range < 2)
+    assert recall.scans
+    assert on_roof.sum() == 120
+    assert not (recall.flags[on_roof] & STEADY).any()

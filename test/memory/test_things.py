@@ -13,6 +13,7 @@ from lidar_sr_ros import Status, Upsampler
 from lidar_sr_ros.memory.moving import standing_points
 from lidar_sr_ros.memory.things import tracks
 from lidar_sr_ros.memory.things.segments import returns_of
+from lidar_sr_ros.memory.things.terrain import patch_of, terrain_of
 
 WIDTH, HEIGHT = 1024, 1.8
 AZIMUTH = np.pi - 2 * np.pi * (np.arange(WIDTH) + 0.5) / WIDTH
@@ -345,3 +346,23 @@ def test_returns_that_touch_from_above_share_a_segment(seed):
     touching = np.abs(plan[:, None] - plan) < 0.35
     assert (found.segment[:, None] == found.segment)[touching].all()
     assert set(found.segment) == set(range(found.segment.max() + 1)) != {0}
+
+
+def test_a_bus_that_vanishes_into_a_wall_leaves_no_tail_before_it():
+    wall = box(12.5, 0, 1, 30, 0, 6)
+    scene = rest, lambda t: wall + box(17.67 + 9 * (not 0.55 < t < 0.75), 0, 12, 2.5, 0.3, 3)
+    assert ghosts(clouds_of(scene, 10)[-1], scene, 9) == 0
+
+
+def test_a_far_cars_bumper_is_not_taken_for_the_ground():
+    ranges = np.where(RAYS[..., 2] < 0, -HEIGHT / RAYS[..., 2], 0).astype("f4")
+    ranges[9, 500:524] = 28.5  # this beam would meet the ground at 34 m
+    points = (np.moveaxis(RAYS, -1, 0) * ranges + np.array([0, 0, HEIGHT])[:, None, None]).astype(
+        "f4", order="C"
+    )
+    traffic = np.array([[29.0], [0], [0]], "f4")
+    heights = [
+        terrain_of(points, ranges, each).ravel()[patch_of(28.5, 0)]
+        for each in (traffic[:, :0].copy(), traffic)
+    ]
+    assert heights[0] > 0.1 > abs(heights[1]) * 3

@@ -68,3 +68,12 @@ def test_a_point_that_no_beam_refutes_shares_its_things_fate(kind, unconfirmed, 
     doubt, verdicts, flags = np.array([[Doubt.NONE], [kind], [STEADY]], np.uint8)
     (seconds,) = free_space._weigh(doubt, verdicts, flags, np.float32([unconfirmed]), 0.1)
     assert (doubt[0] == Doubt.NONE, seconds >= 0) == (goes_out, stays)
+
+
+@pytest.mark.parametrize(
+    ("shift", "jolted"), [((-0.3, 0), True), ((-0.1, 0), False), ((0.3, 0), False)]
+)
+def test_a_match_that_pulls_a_track_nearer_is_a_jolt(shift, jolted):
+    state = states(hits=20)
+    judgement.note_jolts(state, np.array([shift]), 0.1)
+    assert (state["jolted"] > 0) == jolted

@@ -8,7 +8,9 @@ PUBLISHED_MILLIONS = {"sr-resnet": 1.264, "usrnet": 17.023, "unet": 31.042, "fl-
 
 
 def test_the_command_offers_every_architecture():
-    assert ARCHITECTURES.keys() - {"fast without intensity"} == set(recipe.ARCHITECTURES)
+    assert ARCHITECTURES.keys() - {"fast without intensity", "fusion of ranges"} == set(
+        recipe.ARCHITECTURES
+    )
 
 
 @pytest.mark.parametrize("name", PUBLISHED_MILLIONS)

@@ -100,8 +100,8 @@ def test_autoware_gets_exactly_its_types(clean):
     assert described(short) == (IRC, 16)
     assert described(long) == (IRC + AEDT, 32)
     flat = long.points[0]
-    assert set(flat["intensity"][flat["return_type"] > 0]) == {10, 70}
-    np.testing.assert_array_equal(flat["return_type"] == 0, flat["channel"] % 4 > 0)
+    assert set(flat["intensity"][flat["channel"] % 4 == 0]) == {10, 70}
+    assert set(flat["return_type"]) == {1}
     level = flat["distance"] * np.cos(flat["elevation"])
     polar = (
         level * np.cos(flat["azimuth"]),

@@ -7,46 +7,21 @@ from contextlib import closing
 
 import numpy as np
 import pytest
+from bags import POINTS, cloud, make_bag
 from rosbags import rosbag1
 from rosbags.convert.converter import LATCH
 from rosbags.highlevel import AnyReader
-from rosbags.rosbag2 import CompressionFormat, CompressionMode, Reader, StoragePlugin, Writer
+from rosbags.rosbag2 import CompressionMode, Reader, StoragePlugin, Writer
 from rosbags.typesys import Stores, get_typestore
 from support import as_set, generated, ouster_metadata, scan, xyz
 
 from lidar_sr_ros import Upsampler
 from lidar_sr_ros.cloud.codec import as_records, stamp_ns
-from lidar_sr_ros.recordings.bag_writer import write_cloud, write_text
-from lidar_sr_ros.recordings.events import CLOUD, IMU, STRING, TF, TYPES, Stamped, read_cloud
+from lidar_sr_ros.recordings.bag_writer import write_text
+from lidar_sr_ros.recordings.events import CLOUD, IMU, STRING, TF, TYPES, read_cloud
 from lidar_sr_ros.recordings.storage import Writer as QuotingWriter
 
-POINTS = scan(width=64)
 OUT = "/lidar_sr/points"
-
-
-def cloud(index, points=POINTS):
-    return bytes(write_cloud(Stamped(points, 10**9 + index, "os_lidar")))
-
-
-def make_bag(
-    path, messages=None, storage=StoragePlugin.MCAP, compression=CompressionMode.NONE, opener=Writer
-):
-    if messages is None:
-        messages = [
-            ("/note", STRING, bytes(write_text("hello"))),
-            *(("/lidar", CLOUD, cloud(i)) for i in range(3)),
-        ]
-    writer, topics = opener(path, version=9, storage_plugin=storage), {}
-    writer.set_compression(compression, CompressionFormat.ZSTD)
-    with writer:
-        writer.add_connection("/silent", STRING, typestore=TYPES)
-        for index, (topic, kind, data) in enumerate(messages):
-            if topic not in topics:
-                topics[topic] = writer.add_connection(
-                    topic, kind, typestore=TYPES, offered_qos_profiles=LATCH * (kind == STRING)
-                )
-            writer.write(topics[topic], 1000 + index, data)
-    return path
 
 
 def contents(path):

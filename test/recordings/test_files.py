@@ -155,7 +155,7 @@ def test_real_bags_without_clouds_are_read_whole_and_say_what_they_have(cli, tmp
     counts = {}
     for path in (real_data / "formats/bags").glob("[!o]*"):
         assert (
-            "has no PointCloud2 or Ouster packets; it has"
+            "has no PointCloud2 or lidar packets; it has"
             in cli("upsample", path, tmp_path / "out")[1]
         )
         with ExitStack() as stack:

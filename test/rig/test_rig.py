@@ -9,8 +9,9 @@ from rosbags.rosbag2 import Writer
 from support import as_set, planar_pose, returns, scan, xyz
 from transforms3d.quaternions import mat2quat
 
-from lidar_sr_ros import Upsampler
+from lidar_sr_ros import Status, Upsampler
 from lidar_sr_ros.errors import PoseError, SettingError
+from lidar_sr_ros.memory import validate
 from lidar_sr_ros.recordings.bag_writer import header_of, write_cloud
 from lidar_sr_ros.recordings.events import CLOUD, TF, TYPES, Stamped
 from lidar_sr_ros.rig.transforms import Transforms, matrix_of, mount_of
@@ -149,3 +150,55 @@ def test_a_bags_tf_gives_the_mount_and_carries_the_map_through_a_corridor(cli, t
     np.testing.assert_allclose(
         np.sort(last[: len(as_set(points)), 2]), np.sort(returns(points)[:, 2]) + 0.07, atol=1e-4
     )
+
+
+@pytest.mark.parametrize("parent", ["lidar", "/lidar", ""])
+def test_a_link_that_tf2_would_ignore_erases_no_good_one(parent):
+    tree = Transforms()
+    tree.add("base_link", "lidar", matrix_of(BACKWARDS))
+    tree.add(parent, "lidar", np.eye(4))
+    np.testing.assert_allclose(tree.between("base_link", "lidar"), matrix_of(BACKWARDS))
+
+
+def test_a_mount_that_comes_once_a_second_serves_every_scan():
+    tree = Transforms()
+    for second in (1, 2):
+        tree.add("base_link", "lidar", matrix_of(BACKWARDS), second * 10**9)
+    for stamp in (1.5e9, 2.9e9):
+        np.testing.assert_allclose(
+            tree.between("base_link", "lidar", int(stamp)), matrix_of(BACKWARDS), atol=1e-9
+        )
+    with pytest.raises(PoseError, match="old"):
+        tree.between("base_link", "lidar", 9 * 10**9)
+
+
+def through_a_corridor(told, count=11, clock=0):
+    upsampler = Upsampler(odometry_topic="/odom", odometry_mount=(0,) * 6)
+    end = [((-12, -4, -2), (-11, 4, 2))]
+    for index in range(count):
+        upsampler.add_pose(
+            clock + START + (index + 1) * TICK, planar_pose(*straight(told((index + 1) / 10)))
+        )
+        points = dense_scan(index, straight, WALLS + end * (index < 6))[::4]
+        result = upsampler.process(points, START + index * TICK)
+    return result
+
+
+def test_an_odometry_that_freezes_in_a_corridor_is_named_and_not_followed(caplog):
+    assert through_a_corridor(lambda seconds: seconds).status is Status.OK
+    assert "odometry" not in caplog.text.replace("no odometry has arrived", "").replace(
+        "odometry is not used: ", ""
+    )
+    assert through_a_corridor(lambda seconds: min(seconds, 0.8)).status is Status.FEATURELESS
+    assert "stopped dead" in caplog.text
+
+
+def test_trust_in_an_odometry_expires(monkeypatch):
+    monkeypatch.setattr(validate, "LONGEST_TRUST", 0.3)
+    result = through_a_corridor(lambda seconds: seconds)
+    assert result.status is Status.FEATURELESS
+    assert "not borne the odometry out" in result.odometry_problem
+
+
+def test_a_lidar_on_its_own_clock_is_told_which_setting_to_change():
+    assert "timestamp_mode" in through_a_corridor(lambda s: s, 3, 17 * 10**17).odometry_problem

@@ -4,6 +4,7 @@ import importlib.util
 import signal
 import subprocess
 import sys
+from contextlib import ExitStack
 from pathlib import Path
 
 import numpy as np
@@ -19,6 +20,8 @@ from nav_msgs.msg import Odometry
 from rcl_interfaces.srv import SetParameters
 from rclpy.parameter import Parameter
 from rclpy.qos import DurabilityPolicy, QoSProfile, ReliabilityPolicy, qos_profile_sensor_data
+from rclpy.time import Time
+from rosgraph_msgs.msg import Clock
 from sensor_msgs.msg import Image
 from std_msgs.msg import String
 
@@ -26,7 +29,9 @@ from lidar_sr_ros import Upsampler
 from lidar_sr_ros.cloud import codec
 from lidar_sr_ros.cloud.codec import stamp_ns
 from lidar_sr_ros.experiments.probe import COMMAND, Probe, scan_message, unprepared
-from lidar_sr_ros.recordings import range_images
+from lidar_sr_ros.recordings import cloud_files, range_images
+from lidar_sr_ros.recordings.bag_writer import BagWriter, write_cloud
+from lidar_sr_ros.recordings.events import CLOUD, Message, Stamped, Topic
 from lidar_sr_ros.ros import dds
 
 SMALL, TICK = scan(width=128), 10**8
@@ -373,7 +378,7 @@ def test_memory_follows_late_odometry_as_the_library_does_and_reports_when_it_en
         np.testing.assert_allclose(xyz(codec.decode(answer)), xyz(expected.points), atol=1e-3)
         assert diagnosis(probe, "")[1]["memory_scans"] == "4"
         exchange(probe, points, START + 12 * TICK)
-        _, figures = diagnosis(probe, "memory cleared: there was a gap")
+        _, figures = diagnosis(probe, "memory is not used: there was a gap")
         assert (figures["memory_scans"], figures["memory_cleared"]) == ("0", "1")
         for index in (13, 14):
             exchange(probe, dense_scan(index)[::4], START + index * TICK)
@@ -503,3 +508,126 @@ def test_the_mount_comes_from_tf_and_the_detectors_frame_goes_there():
     assert (ours.transform.translation.z, abs(ours.transform.rotation.z)) == pytest.approx(
         (-0.07, 1)
     )
+
+
+def test_measured_points_keep_flowing_while_it_compiles(tmp_path, monkeypatch):
+    monkeypatch.setenv("NUMBA_CACHE_DIR", str(tmp_path))
+    extra = ["topic=/safe measured_only=true layout=pv-rcnn"]
+    settings = {"mask": "none", "memory": 0, "mount": [0.0, 0.0, 1.73, 0.0, 0.0, 0.0]}
+    flat = SMALL[np.isfinite(SMALL["x"])][None]
+    with Probe(settings | {"extra_outputs": extra}, reliable=True) as probe:
+        probe.listen()
+        probe.listen("/safe")
+        probe.until(probe.publisher.get_subscription_count)
+        probe.spin(1)
+        answered = 0
+        while "ready:" not in probe.log():
+            answered += 1
+            assert as_set(codec.decode(exchange(probe, flat, answered * TICK, "/safe"))) == as_set(
+                SMALL
+            )
+        compiled = set(tmp_path.rglob("*"))
+        assert generated(codec.decode(exchange(probe, flat, (answered + 1) * TICK))).any()
+    assert answered > 10
+    assert set(tmp_path.rglob("*")) == compiled
+
+
+def test_a_failed_warm_up_is_tried_again():
+    prelude = """
+from lidar_sr_ros.inference.cpu import CpuBackend
+run, tries = CpuBackend.run, []
+def flaky(self, images, *others, **named):
+    if images["measured"].shape[1] == 256 and images["measured"].all():
+        tries.append(self)
+        assert len(tries) > 1
+    return run(self, images, *others, **named)
+CpuBackend.run = flaky
+CpuBackend.is_ready = lambda self, shape, passes: shape[2] != 256 or len(tries) > 1
+"""
+    with Probe(reliable=True, command=with_prelude(prelude)) as probe:
+        probe.listen()
+        probe.connect()
+        stamps = iter(range(TICK, 10**13, TICK))
+        probe.until(
+            lambda: generated(codec.decode(exchange(probe, scan(width=256), next(stamps)))).any()
+        )
+        assert "AssertionError" in probe.log()
+        assert probe.log().count("ready:") == 2
+
+
+def test_a_cloud_that_fits_no_lidar_does_not_overtake_a_scan(clean):
+    with Probe({"beams": 256}, reliable=True) as probe:
+        got = probe.listen()
+        probe.connect()
+        probe.publisher.publish(scan_message(clean[0], TICK))
+        probe.publisher.publish(scan_message(clean[0][-1:, :9].copy(), 2 * TICK))
+        probe.until(lambda: len(got) == 2)
+    assert [stamp_ns(message.header) for _, message in got] == [TICK, 2 * TICK]
+
+
+def test_it_starts_for_a_user_without_a_home(tmp_path):
+    prelude = "import os; del os.environ['ROS_LOG_DIR']; os.environ['HOME'] = '/proc/none'"
+    with Probe(reliable=True, command=with_prelude(prelude)) as probe:
+        probe.listen()
+        probe.connect()
+        assert generated(codec.decode(exchange(probe, SMALL))).any()
+
+
+def test_a_mask_without_memory_shows_in_the_diagnostics():
+    with Probe({"mc_passes": 2}, reliable=True) as probe:
+        probe.listen()
+        probe.connect()
+        for index in range(3):
+            exchange(probe, dense_scan(index)[::4], START + index * TICK)
+        assert set_parameter(probe, "mask", "mc-dropout").successful
+        exchange(probe, SMALL, START + 3 * TICK)
+        assert diagnosis(probe, "memory is not used: the mask")[1]["memory_scans"] == "0"
+
+
+def same_as_the_command(clouds, stamps, folder):
+    """Play the clouds at 10 Hz, and compare the node's last answer with that to a bag of them."""
+    topic = Topic("/ouster/points", CLOUD)
+    with ExitStack() as stack:
+        writer = BagWriter(folder / "in", "mcap", [topic], stack)
+        for index, (points, stamp) in enumerate(zip(clouds, stamps, strict=True)):
+            writer.write(
+                Message(
+                    topic, START + index * TICK, write_cloud(Stamped(points, stamp, "os_lidar"))
+                )
+            )
+    *_, expected = Upsampler().run(folder / "in")
+    # The node's clock is simulated, so that a slow machine cannot make a scan arrive late.
+    with Probe({"use_sim_time": True}, reliable=True) as probe:
+        got = probe.listen()
+        clock = probe.node.create_publisher(Clock, "/clock", 1)
+        probe.connect()
+        probe.until(clock.get_subscription_count)
+        for index, (points, stamp) in enumerate(zip(clouds, stamps, strict=True)):
+            clock.publish(Clock(clock=Time(nanoseconds=START + index * TICK).to_msg()))
+            probe.spin(0.2)
+            exchange(probe, points, stamp)
+    assert stamp_ns(got[-1][1].header) == stamps[-1]
+    np.testing.assert_allclose(xyz(codec.decode(got[-1][1])), xyz(expected.cloud.points), atol=1e-3)
+    return expected
+
+
+@pytest.mark.parametrize(
+    "stamp", [lambda i: 0, lambda i: START + i * TICK + 9 * 10**7 * (i % 3 == 0)]
+)
+def test_faulty_stamps_give_the_commands_clouds_and_the_clean_result(tmp_path, stamp):
+    clouds = [dense_scan(index)[::4] for index in range(7)]
+    result = same_as_the_command(clouds, list(map(stamp, range(7))), tmp_path)
+    *_, clean = Upsampler().run((each, START + index * TICK) for index, each in enumerate(clouds))
+    np.testing.assert_allclose(result.pose, clean.pose, atol=0.02)
+    assert generated(result.cloud.points).sum() == pytest.approx(
+        generated(clean.cloud.points).sum(), rel=0.002
+    )
+
+
+@pytest.mark.parametrize("name", ["vlp16_car", "vlp16_paired_firings"])
+def test_a_real_vlp_16_gives_the_commands_clouds(real_data, tmp_path, name):
+    paths = cloud_files.in_folder(real_data / "formats/recordings" / name)[:5]
+    stamps = [START + index * TICK for index in range(5)]
+    assert generated(
+        same_as_the_command(list(map(cloud_files.read, paths)), stamps, tmp_path).cloud.points
+    ).any()

@@ -193,3 +193,43 @@ def test_lists_are_read_as_launch_ros_writes_them_and_no_other_python_tag_is(tmp
     path.write_text("/**: {ros__parameters: {seed: !!python/object/apply:os.getpid []}}")
     with pytest.raises(SettingError, match="cannot read"):
         parameter_files.read(path)
+
+
+def test_sections_of_one_name_merge_as_in_ros(tmp_path):
+    (path := tmp_path / "params.yaml").write_text(
+        "/**:\n  ros__parameters: {measured_only: true, seed: 1}\n  ros__parameters: {beams: 128}\n"
+        "/**:\n  ros__parameters: {seed: 2}\n/**:\n"
+    )
+    assert launching.from_file(path, "/lidar_sr", {})[0] == {
+        "measured_only": True,
+        "seed": 2,
+        "beams": 128,
+    }
+
+
+@pytest.mark.parametrize(
+    "key", ["MEASURED_ONLY", "only_measured", "measuredOnly", "lidar_sr.measured-only", "measured"]
+)
+def test_a_shared_key_that_is_nearly_the_one_for_safety_is_named(key):
+    assert parameter_files.lookalikes([key, "robot_radius"]) == [
+        f"the shared parameter {key} is ignored; did you mean measured_only?"
+    ]
+
+
+@pytest.mark.parametrize(
+    ("middleware", "limit", "advice"),
+    [
+        ("rmw_zenoh_cpp", 2**16, "rmw_zenohd"),
+        ("rmw_cyclonedds_cpp", 2**22, "sysctl"),
+        ("rmw_cyclonedds_cpp", 2**25, "CYCLONEDDS_URI"),
+        ("", 2**22, "PROFILES_FILE"),
+    ],
+)
+def test_the_advice_on_lost_scans_suits_the_middleware(monkeypatch, middleware, limit, advice):
+    monkeypatch.setattr(dds, "_buffer_limit", lambda: limit)
+    assert advice in dds.remedy({"RMW_IMPLEMENTATION": middleware})
+
+
+def test_a_process_that_imports_the_executable_starts_no_node():
+    program = f"import runpy; runpy.run_path({str(ROOT / 'scripts/upsample_node')!r}, run_name='__mp_main__')"
+    assert subprocess.run([sys.executable, "-c", program], timeout=30).returncode == 0

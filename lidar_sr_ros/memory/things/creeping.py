@@ -10,7 +10,6 @@ from lidar_sr_ros.memory.things.segments import Returns
 from lidar_sr_ros.memory.things.tracks import Members
 from lidar_sr_ros.support.jit import compiled
 
-RESTING = 0.5  # metres a second of the sensor, below which it counts as at rest
 _DRIFT, _DRIFT_SHARE = 0.12, 0.003  # metres, and of range, from which a thing has left its place
 _FEWEST_RETURNS, _MOST_SAMPLED = 6, 32
 _SAME_SIZE = 0.25  # by which its number of returns may change; more shows that something hides it
@@ -34,7 +33,8 @@ def watch_ranges(
             i = members.returns[first + (2 * n + 1) * size // (2 * count)]
             reaches[n] = np.hypot(returns.xyz[0, i], returns.xyz[1, i])
         reaches[:count].sort()
-        reach = reaches[count // 4 : count - count // 4].mean()
+        # Its nearer side leaves, while a beam on its roof may stay where it is.
+        reach = reaches[count // 8 : count // 2].mean()
         same_view = abs(size - state.anchor_size) <= _SAME_SIZE * state.anchor_size
         if not same_view or state.adrift > _LONGEST_ADRIFT:
             state.anchor[:] = (

@@ -92,6 +92,7 @@ def verdicts_on_map(
     xyz: np.ndarray,
     located: Located,
     steady: np.ndarray,
+    passed: int,
     first_old: int,
     ranges: np.ndarray,
     altitude: np.ndarray,
@@ -103,8 +104,8 @@ def verdicts_on_map(
 
     The ground stands, and so does what is out of every road user's reach. A thing is doubtful if
     the scan's beams go through more of its old points than they meet, however slowly it has left.
-    Those begin at `first_old`. A point that was never `steady` has left once a beam goes through
-    it, though its thing may stand: it was a passer-by's, close to a wall.
+    Those begin at `first_old`. A point that was never `steady` gets the verdict `passed` once a beam
+    goes through it, though its thing may stand: it was a passer-by's, close to a wall.
     """
     pose = from_sensor.astype(np.float32)
     cells = np.empty(xyz.shape[1], np.uint32)
@@ -145,5 +146,5 @@ def verdicts_on_map(
     for i in np.flatnonzero((cells > 0) & ~steady):
         place = located.row[i], located.column[i], located.range[i]
         if beam_outcome(ranges, altitude, *place) == THROUGH:
-            found[i] = Verdict.MOVING.value
+            found[i] = max(found[i], passed)
     return found

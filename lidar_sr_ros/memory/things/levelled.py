@@ -10,6 +10,8 @@ from lidar_sr_ros.memory.things.terrain import level_frame, terrain_of
 from lidar_sr_ros.sensor.reproject import Located, transformed
 from lidar_sr_ros.sensor.scan import Scan
 
+_RESTING = 0.5  # metres a second
+
 
 @dataclass(frozen=True, eq=False)
 class LevelScan:
@@ -42,6 +44,11 @@ class LevelScan:
         )
         returns = returns_of(xyz, scan.range, scan.offsets, terrain)
         return cls(scan, pose, from_sensor, np.linalg.inv(from_sensor), terrain, returns)
+
+    @property
+    def is_resting(self) -> bool:
+        """Whether the sensor stands still."""
+        return bool(np.linalg.norm(self.pose.twist[:3]) < _RESTING)
 
     def motion_from(self, before: "LevelScan") -> np.ndarray:
         """Return the 4x4 transform from another scan's level frame into this one's."""

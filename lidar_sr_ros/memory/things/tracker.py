@@ -11,7 +11,7 @@ from lidar_sr_ros.memory.moving import APPEARED
 from lidar_sr_ros.memory.things import judgement, kalman
 from lidar_sr_ros.memory.things.association import associate
 from lidar_sr_ros.memory.things.carrying import WIDE_GAP, carry_along
-from lidar_sr_ros.memory.things.creeping import RESTING, watch_ranges
+from lidar_sr_ros.memory.things.creeping import watch_ranges
 from lidar_sr_ros.memory.things.footprints import Footprints, footprints_of
 from lidar_sr_ros.memory.things.judgement import Sighting
 from lidar_sr_ros.memory.things.levelled import LevelScan
@@ -103,8 +103,7 @@ def track(before: Things | None, level: LevelScan, flags: np.ndarray) -> Things:
 
     judgement.judge(tracks, level, sighting, matches.misfit, sureness, elapsed)
     judgement.note_jolts(state, matches.shift, abs(elapsed))
-    resting = bool(np.linalg.norm(level.pose.twist[:3]) < RESTING)
-    watch_ranges(state, returns, members, abs(elapsed), resting)
+    watch_ranges(state, returns, members, abs(elapsed), level.is_resting)
     undo_sweep(tracks)
     carried = carry_along(tracks, level, members, matches.misfit, elapsed)
 

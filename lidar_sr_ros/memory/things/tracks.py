@@ -45,7 +45,11 @@ STATE = np.dtype(
         ("evidence", "f8"),  # from free space, that it moves
         ("travelled", "f8"),  # metres since it last seemed to stand
         ("at_rest", "f8"),  # seconds since it last seemed to move
-        ("anchor", "f8", 2),  # a place at its median range, fixed while the sensor rests
+        (
+            "anchor",
+            "f8",
+            2,
+        ),  # a place at the range of its nearer side, fixed while the sensor rests
         ("anchor_size", "i8"),  # its number of returns then; 0 for no anchor
         ("adrift", "f8"),  # seconds for which it has been away from there
         ("jolted", "f8"),  # seconds for which a surprising match still leaves its place in doubt
