@@ -11,6 +11,8 @@ from lidar_sr_ros.simulation.mesh import Mesh
 from lidar_sr_ros.simulation.triangles import Triangles
 
 _PATCH_WAVES = np.array([[1.3, -0.4, 2.9], [0.5, 1.7, -3.7], [2.1, 1.1, 0.7]], np.float32)
+# The spreads of five waves, in radians a metre. The first two make ridges along the road.
+_RELIEF_WAVES = np.array([[0.1, 3, 2], [0.2, 2, 3], [2, 2, 2], [2, 2, 2], [0.3, 0.3, 0.3]])
 STANDING = -1  # the identity of all that does not move
 _GLINT = 8  # the power of the cosine by which a glossy return falls off
 _SEE_THROUGH = 3  # panes and leaves that one ray can pass
@@ -31,6 +33,9 @@ class Lidar:
     mixing: float = 0.0  # share of the pixels on an edge whose footprint covers both surfaces
     flaws: float = 0.0  # 1 gives each laser a real one's errors of aim, range and sensitivity
     serial: int = 0  # seed of those errors
+    relief: float = (
+        0.0  # metres by which it finds every surface uneven, as by ruts, rails and tufts
+    )
 
     def errors(self) -> np.ndarray:
         """Return each laser's error of azimuth, altitude, range and log sensitivity, as (4, beams, 1)."""
@@ -120,6 +125,19 @@ def _mixed(image: np.ndarray, share: float, random: Generator) -> np.ndarray:
     return np.where(edge, np.where(jump < 1.2, image + (other - image) * blend, apart), image)
 
 
+def _with_relief(
+    origins: np.ndarray, rays: np.ndarray, distance: np.ndarray, facing: np.ndarray, lidar: Lidar
+) -> np.ndarray:
+    """Return the distances to surfaces with ridges and bumps, which are fixed to the world."""
+    waves = np.random.default_rng(lidar.serial).normal(0, _RELIEF_WAVES).T.astype(np.float32)
+    uneven = distance
+    for _ in range(3):  # a ray that grazes a surface meets a bump well before its foot
+        a, b, c, d, e = np.sin((origins + rays * uneven[:, None]) @ waves).T
+        height = lidar.relief * (np.tanh(3 * a * b) + c * d * (1 + e))
+        uneven = (uneven + distance / (1 + height / (facing * distance + 0.3))) / 2
+    return uneven
+
+
 def scan(
     casters: Sequence[Caster], lidar: Lidar, poses: np.ndarray, random: Generator
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -141,6 +159,8 @@ def scan(
         identity[nearer] = caster.identity
     distance, reflectivity, roughness, facing = nearest
     distance = np.nan_to_num(distance, posinf=0)
+    if lidar.relief:
+        distance = _with_relief(origins, rays, distance, facing, lidar)
     relief, jitter, speckle = random.standard_normal((3, len(rays)), np.float32)
     _, _, bias, gain = lidar.errors().repeat(lidar.columns, 2).reshape(4, -1)
 

@@ -23,7 +23,7 @@ from lidar_sr_ros.upsampler import Upsampler
 
 _SCANS_A_DRIVE, _DRIVES_A_SCENE = 22, 2
 # Real lasers and real registration are less exact than simulated ones. In metres and radians.
-_POSE_ERROR = np.array([0.01, 0.01, 0.007, 4e-4, 4e-4, 3e-4])
+_POSE_ERROR = np.array([0.006, 0.006, 0.004, 2e-4, 2e-4, 2e-4])
 
 
 class DriveExamples:
@@ -66,6 +66,7 @@ def _drive(world: World, indoors: bool, random: Generator) -> Iterator[tuple[int
     scale = int(random.choice([2, 4, 8, 16], p=[0.06, 0.76, 0.14, 0.04]))
     lidar = random_lidar(random, indoors, INPUT_BEAMS * scale)
     lidar = replace(lidar, columns=min(lidar.columns, 1024), dropout=min(lidar.dropout, 0.005))
+    lidar = replace(lidar, relief=random.choice([0, 0.01, 0.02, 0.04]) * (not indoors))
     speed = random.triangular(0, 1, 3) if indoors else random.triangular(0, 8, 18)
     speed *= random.random() > 0.15  # it waits at a junction
     start = random.uniform(0, PATH_LENGTH - speed * _SCANS_A_DRIVE * PERIOD_NS / 1e9)
