@@ -1,11 +1,12 @@
 """Rigid motion. A twist is six numbers in the moving frame: velocity, then rate of turn."""
 
+import math
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from lidar_sr_ros.support.jit import inlined
+from lidar_sr_ros.support.jit import compiled, inlined
 
 
 @dataclass(frozen=True)
@@ -30,36 +31,41 @@ class Base(NamedTuple):
     from_cloud: np.ndarray  # 4x4
 
 
-def _cross_matrix(vector: np.ndarray) -> np.ndarray:
-    x, y, z = vector
-    return np.array([(0, -z, y), (z, 0, -x), (-y, x, 0)])
-
-
-def _series(turn: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Return the rotation matrix of a rotation vector, and that matrix's mean along the way."""
-    angle = max(float(np.linalg.norm(turn)), 1e-4)
-    cross = _cross_matrix(turn)
+@compiled
+def _advance(twist: np.ndarray, seconds: float) -> np.ndarray:
+    x, y, z = twist[3] * seconds, twist[4] * seconds, twist[5] * seconds
+    cross = ((0.0, -z, y), (z, 0.0, -x), (-y, x, 0.0))
+    angle = max(np.sqrt(x * x + y * y + z * z), 1e-4)
     a = np.sin(angle) / angle
     b = (1 - np.cos(angle)) / angle**2
-    square = cross @ cross
-    return np.eye(3) + a * cross + b * square, np.eye(3) + b * cross + (1 - a) / angle**2 * square
+    pose = np.eye(4)
+    for row in range(3):
+        for column in range(3):
+            square = 0.0
+            for k in range(3):
+                square += cross[row][k] * cross[k][column]
+            # The shift takes the rotation's mean along the way.
+            mean = pose[row, column] + b * cross[row][column] + (1 - a) / angle**2 * square
+            pose[row, 3] += mean * twist[column] * seconds
+            pose[row, column] += a * cross[row][column] + b * square
+    return pose
 
 
 def advance(twist: np.ndarray, seconds: float) -> np.ndarray:
     """Return the 4x4 motion that a steady twist makes in so many seconds."""
-    pose = np.eye(4)
-    pose[:3, :3], mean = _series(twist[3:] * seconds)
-    pose[:3, 3] = mean @ twist[:3] * seconds
-    return pose
+    return _advance(np.array(twist, float), float(seconds))
 
 
 def twist_between(start: np.ndarray, end: np.ndarray, seconds: float) -> np.ndarray:
     """Return the steady twist from one pose to another, which must be less than half a turn apart."""
-    step = np.linalg.inv(start) @ end
+    step = np.linalg.solve(start, end)
     axis = (step - step.T)[[2, 0, 1], [1, 2, 0]] / 2
-    sine = float(np.linalg.norm(axis))
-    turn = axis * np.arctan2(sine, (np.trace(step) - 2) / 2) / max(sine, 1e-12)
-    twist: np.ndarray = np.r_[np.linalg.solve(_series(turn)[1], step[:3, 3]), turn] / seconds
+    sine = math.hypot(*axis)
+    turn = axis * math.atan2(sine, (step.trace() - 2) / 2) / max(sine, 1e-12)
+    mean = [advance(np.concatenate([each, turn]), 1)[:3, 3] for each in np.eye(3)]
+    twist: np.ndarray = (
+        np.concatenate([np.linalg.solve(np.transpose(mean), step[:3, 3]), turn]) / seconds
+    )
     return twist
 
 

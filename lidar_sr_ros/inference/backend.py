@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Generic, Protocol, TypeVar
 
 import numpy as np
-from numpy.typing import DTypeLike
 
 from lidar_sr_ros.inference.operators import operators
 
@@ -124,9 +123,9 @@ def batch_size(passes: int, pixels: int) -> int:
     return max(size for size in range(1, min(most, passes) + 1) if passes % size == 0)
 
 
-def _cut(image: np.ndarray, start: int, end: int, kind: DTypeLike) -> np.ndarray:
+def _cut(image: np.ndarray, start: int, end: int) -> np.ndarray:
     width = image.shape[-1]
-    out = np.empty((*image.shape[:-1], end - start), kind)
+    out = np.empty((*image.shape[:-1], end - start), image.dtype)
     for turn in range(start // width * width, end, width):
         first = max(start, turn)
         last = min(end, turn + width)
@@ -134,20 +133,27 @@ def _cut(image: np.ndarray, start: int, end: int, kind: DTypeLike) -> np.ndarray
     return out
 
 
-def columns(image: np.ndarray | Derived, start: int, end: int, *, closed: bool) -> np.ndarray:
-    """Cut these columns from an image, as a batch of one.
+def strip(images: Images, start: int, end: int, *, closed: bool) -> Arrays:
+    """Cut these columns from each image, as a batch of one.
 
-    Past its edges the image wraps round if it is `closed`, and is empty otherwise.
+    Past its edges an image wraps round if it is `closed`, and is empty otherwise.
     """
-    if isinstance(image, Derived):
-        out = image.make(
-            *(_cut(each, start, end, each.dtype) for each in image.parts), image.altitude
-        )
-    else:
-        out = _cut(image, start, end, np.float32)
-    if not closed:
-        out[..., : max(-start, 0)] = out[..., max(image.shape[-1] - start, 0) :] = 0
-    return out[None]
+    cuts = dict[int, np.ndarray]()  # several images may be made of one part
+
+    def cut(part: np.ndarray) -> np.ndarray:
+        if id(part) not in cuts:
+            cuts[id(part)] = _cut(part, start, end)
+        return cuts[id(part)]
+
+    strips = {
+        name: each.make(*map(cut, each.parts), each.altitude)
+        if isinstance(each, Derived)
+        else cut(each).astype(np.float32, copy=False)
+        for name, each in images.items()
+    }
+    for name, out in () if closed else strips.items():
+        out[..., : max(-start, 0)] = out[..., max(images[name].shape[-1] - start, 0) :] = 0
+    return {name: out[None] for name, out in strips.items()}
 
 
 def padded(images: Images, halo: int, step: int, *, closed: bool) -> tuple[Arrays, slice]:
@@ -157,5 +163,4 @@ def padded(images: Images, halo: int, step: int, *, closed: bool) -> tuple[Array
     """
     width = next(iter(images.values())).shape[-1]
     end = width + -width % step + halo
-    wide = {name: columns(each, -halo, end, closed=closed) for name, each in images.items()}
-    return wide, slice(halo, halo + width)
+    return strip(images, -halo, end, closed=closed), slice(halo, halo + width)

@@ -15,9 +15,9 @@ from lidar_sr_ros.inference import runtime
 from lidar_sr_ros.inference.backend import (
     Arrays,
     Images,
-    columns,
     constants,
     moments,
+    strip,
 )
 from lidar_sr_ros.inference.model import Model
 from lidar_sr_ros.support.threads import Threads
@@ -107,14 +107,13 @@ class CpuBackend:
         count = min(threads * math.ceil(strips / threads), width)
         names = card.outputs + ([] if keep is None else ["spread"])
         fixed = self._constants(altitude)
+        own = {name: images[name] for name in card.images}
         outputs = {name: np.empty((beams, scale - 1, width), np.float32) for name in names}
 
         def work(span: tuple[int, int]) -> None:
             start, end = span
-            strip = {
-                k: columns(images[k], start - halo, end + halo, closed=closed) for k in card.images
-            }
-            for name, values in self._strip(fixed | strip, keep).items():
+            feed = strip(own, start - halo, end + halo, closed=closed)
+            for name, values in self._strip(fixed | feed, keep).items():
                 outputs[name][:, :, start:end] = values[:, :, halo:-halo]
 
         self._threads.each(work, pairwise(width * index // count for index in range(count + 1)))

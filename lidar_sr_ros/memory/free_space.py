@@ -16,6 +16,7 @@ _LONGEST_HIDDEN = 0.75  # seconds for which a point of a thing that stands may b
 _LONGEST_UNCONFIRMED = 0.45  # seconds for which nothing may show that its thing stands
 # A thing that creeps away shows against points of this age.
 _CREEP_SECONDS = 0.35
+_PASSER_SECONDS = 0.45  # within which some beam meets the place of a passer-by's point
 
 
 @compiled
@@ -64,13 +65,14 @@ def free_space_check(local_map: LocalMap, things: Things) -> tuple[EarlierPoints
     elapsed = float(np.abs(ages).min()) if len(ages) else 0.0
 
     first_old = local_map.starts[np.count_nonzero(np.abs(ages) < _CREEP_SECONDS)]
+    young = local_map.starts[np.count_nonzero(np.abs(ages) < _PASSER_SECONDS)]
     beams = scan.range, scan.dense.altitude
     ground = level.from_sensor, level.terrain
     # At rest, the same beam tests the point again in each scan, which may show its thing creeping.
     passed = Verdict.DOUBTFUL if level.is_resting else Verdict.MOVING
     steady = points.flags & STEADY > 0
     verdicts = verdicts_on_map(
-        xyz, located, steady, passed.value, first_old, *beams, *ground, things.footprints
+        xyz, located, steady[:young], passed.value, first_old, *beams, *ground, things.footprints
     )
     doubt = doubts_of(located, scan)
     unseen = _weigh(doubt, verdicts, points.flags, points.values[UNSEEN], elapsed)

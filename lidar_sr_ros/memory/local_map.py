@@ -4,6 +4,7 @@ A map is a value. Inserting a scan makes a new one, and leaves the old one as it
 """
 
 from dataclasses import dataclass, field, replace
+from itertools import compress, pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -56,8 +57,10 @@ def _transform(
 
 
 @compiled
-def _copy_kept(source: Points, kept: np.ndarray, target: Points, start: int) -> None:
-    """Copy the `kept` points into `target`, from index `start` on."""
+def _copy_kept(
+    source: Points, unseen: np.ndarray, kept: np.ndarray, target: Points, start: int
+) -> None:
+    """Copy the `kept` points, with their new `unseen`, into `target` from index `start` until it is full."""
     index = np.empty(len(kept) + 1, np.uint32)
     count = 0
     joined = JOINED
@@ -68,9 +71,11 @@ def _copy_kept(source: Points, kept: np.ndarray, target: Points, start: int) -> 
         flags[count] = source.flags[i] & STEADY | joined
         joined |= JOINED * kept[i]
         count += kept[i]
-    target.flags[start : start + count] = flags[:count]
+    count = min(count, len(target.flags) - start)
+    for i in range(count):
+        target.flags[start + i] = flags[i]
     for row in range(len(source.values)):
-        values = source.values[row]
+        values = unseen if row == UNSEEN else source.values[row]
         out = target.values[row, start:]
         for i in range(count):
             out[i] = values[index[i]]
@@ -149,22 +154,25 @@ class LocalMap:
         size = voxels.size_for(scan.size)
         corner = np.eye(4)
         corner[:3, 3] = np.floor(pose.matrix[:3, 3] / size) * size
-        taken = voxels.table(limit)
+        taken = voxels.table(2 * count)  # a sparse table is quicker to search
         fresh = voxels.claim(taken, new.seen_from(corner), size, np.ones(count, bool), limit)
-        count = int(np.count_nonzero(fresh))
-        alive = self._lasting(keyframe, scan.size, most).repeat(np.diff(self.starts)) & (
-            unseen >= 0
-        )
-        kept = voxels.claim(taken, self.seen_from(corner), size, alive, limit - count)
+        lasting = self._lasting(keyframe, scan.size, most).repeat(np.diff(self.starts))
+        # The old points have one voxel each already, so they need only give way to the new.
+        kept = lasting & (unseen >= 0) & ~voxels.occupied(taken, self.seen_from(corner), size)
 
-        counts = [np.count_nonzero(each) for each in np.split(kept, self.starts[1:])[:-1]]
-        merged = _no_points(count + int(sum(counts)))
-        _copy_kept(points, fresh, merged, 0)
-        _copy_kept(self.points, kept, merged, count)
-        merged.values[UNSEEN, count:] = unseen[kept]
+        spans = pairwise(self.starts.tolist())
+        counts = [
+            np.count_nonzero(fresh),
+            *(np.count_nonzero(kept[start:end]) for start, end in spans),
+        ]
+        ends = np.cumsum(counts).clip(max=limit)
+        merged = _no_points(int(ends[-1]))
+        _copy_kept(points, points.values[UNSEEN], fresh, merged, 0)
+        _copy_kept(self.points, unseen, kept, merged, int(ends[0]))
+        left = np.diff(ends) > 0
         return LocalMap(
-            (keyframe, *(each for each, left in zip(self.keyframes, counts, strict=True) if left)),
+            (keyframe, *compress(self.keyframes, left)),
             merged,
-            np.cumsum([0, count, *filter(None, counts)]),
+            np.concatenate([[0], ends[:1], ends[1:][left]]),
             ((scan, pose), *self.recent)[: min(RECENT, most)],
         )

@@ -5,7 +5,7 @@ pose through places that give registration no hold, once the scans have borne it
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -21,6 +21,10 @@ from lidar_sr_ros.status import LONGEST_GAP, Status
 
 Odometry = Callable[[int], np.ndarray]  # the 4x4 pose of the cloud's frame at a stamp
 _MOST_OF_A_TURN = 0.75
+_AS_USUAL = 0.93  # share of a score from which a fit is as good
+_RECHECK = (
+    1.01  # by which the usual score rises in each scan, so that a search soon checks it again
+)
 
 
 @dataclass(frozen=True)
@@ -31,12 +35,14 @@ class Placement:
     record: OdometryRecord
     status: Status
     odometry_problem: str = ""
+    # Of the last fit that a search could not better, or 1. Traffic or foliage can keep it low.
+    usual_score: float = 1.0
 
 
-def _best_fit(local_map: LocalMap, scan: Scan, elapsed: float) -> Fit:
-    """Register a scan, starting from a steady velocity if one is known.
+def _best_fit(local_map: LocalMap, scan: Scan, elapsed: float, usual: float) -> tuple[Fit, float]:
+    """Register a scan, starting from a steady velocity if one is known, and return the new `usual`.
 
-    Without one, or if that fits badly, the start comes from a search.
+    Without one, or if that fits badly and worse than usual, the start comes from a search.
     """
     last = local_map.keyframes[0].pose
     earlier = local_map.recent[0][0]
@@ -44,9 +50,12 @@ def _best_fit(local_map: LocalMap, scan: Scan, elapsed: float) -> Fit:
     if last.twist.any():
         steady = register(local_map, scan, last.matrix @ advance(last.twist, elapsed))
         if is_sound(steady, doubtful=False) or not is_held(steady):
-            return steady
+            return steady, 1.0
+        if is_sound(steady) and steady.score > _AS_USUAL * usual:
+            return steady, min(usual * _RECHECK, 1.0)
     searched = register(local_map, scan, last.matrix @ motion_between(earlier, scan))
-    return max(filter(None, (steady, searched)), key=lambda f: f.agreement + f.support_agreement)
+    best = max(filter(None, (steady, searched)), key=lambda each: each.score)
+    return best, steady.score if steady and steady.score > _AS_USUAL * best.score else 1.0
 
 
 def _looks_elsewhere(scan: Scan, last: Scan) -> bool:
@@ -88,12 +97,13 @@ def _placement(pose: Pose, record: OdometryRecord, status: Status, complaint: st
 
 
 def place(
-    local_map: LocalMap, scan: Scan, odometry: Odometry | None, record: OdometryRecord
+    local_map: LocalMap, scan: Scan, odometry: Odometry | None, before: Placement | None
 ) -> Placement:
     """Find a scan's pose in the map.
 
-    `record` is how the odometry has compared with the scans so far.
+    `before` is the last scan's.
     """
+    record = before.record if before else OdometryRecord()
     origin = Pose(undone=scan.viewpoint.twist)
     if (status := _succession(local_map, scan)) is not Status.OK:
         return Placement(origin, record, status)
@@ -107,12 +117,12 @@ def place(
     except PoseError as error:
         complaint = str(error)
 
-    fit = _best_fit(local_map, scan, elapsed)
+    fit, usual = _best_fit(local_map, scan, elapsed, before.usual_score if before else 1.0)
     if is_sound(fit):
         if told is not None:
             seen = np.linalg.inv(last.pose.matrix) @ fit.pose.matrix
             record = record.after(told, seen, elapsed)
-        return _placement(fit.pose, record, Status.OK, complaint)
+        return replace(_placement(fit.pose, record, Status.OK, complaint), usual_score=usual)
     if told is not None:
         record = record.after_unchecked(told, elapsed)
     if told is not None and record.trusted and not record.fault:

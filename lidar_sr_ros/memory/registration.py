@@ -37,6 +37,11 @@ class Fit:
     support: int  # points on surfaces that face the direction in which the scene holds least
     support_agreement: float  # the share of the last scan's among those that fit
 
+    @property
+    def score(self) -> float:
+        """Both shares in one, by which two fits are compared."""
+        return (self.agreement + self.support_agreement) / 2
+
 
 @inlined
 def _between(
@@ -153,6 +158,35 @@ def _moments(rows: np.ndarray, weights: np.ndarray) -> np.ndarray:
     return moments
 
 
+@compiled
+def _unit_normals(rows: np.ndarray) -> np.ndarray:
+    normals = np.empty((3, rows.shape[1]), np.float32)
+    for i in range(rows.shape[1]):
+        length = np.sqrt(rows[0, i] ** 2 + rows[1, i] ** 2 + rows[2, i] ** 2 + np.float32(1e-12))
+        for axis in range(3):
+            normals[axis, i] = rows[axis, i] / length
+    return normals
+
+
+@compiled
+def _agreement(
+    normals: np.ndarray, weights: np.ndarray, fits: np.ndarray, freest: np.ndarray, newest: int
+) -> tuple[float, int, float]:
+    """Return the last three fields of a `Fit`. The first `newest` points are the last scan's."""
+    upright = upright_fits = support = facing = facing_fits = 0
+    for i in np.flatnonzero(weights > 0):
+        along = normals[0, i] * freest[0] + normals[1, i] * freest[1] + normals[2, i] * freest[2]
+        support += abs(along) > _FACING
+        if i < newest and abs(along) > _FACING:
+            facing += 1
+            facing_fits += fits[i]
+        # The ground agrees with any pose that keeps the height, so it has no say.
+        if i < newest and abs(normals[2, i]) < _FACING:
+            upright += 1
+            upright_fits += fits[i]
+    return upright_fits / max(upright, 1), support, facing_fits / max(facing, 1)
+
+
 def _spread(start: int, end: int, most: int) -> np.ndarray:
     count = min(end - start, most)
     return start + np.arange(count) * (end - start) // max(count, 1)
@@ -162,7 +196,9 @@ def register(local_map: LocalMap, scan: Scan, guess: np.ndarray) -> Fit:
     """Fit the sweep's pose in the map, from a 4x4 guess that is within about half a metre."""
     last = local_map.keyframes[0]
     newest = int(local_map.starts[1])
-    index = np.r_[_spread(0, newest, _FROM_NEWEST), _spread(newest, len(local_map), _FROM_OLDER)]
+    index = np.append(
+        _spread(0, newest, _FROM_NEWEST), _spread(newest, len(local_map), _FROM_OLDER)
+    )
     sample = local_map.sample(index)
     elapsed = (scan.time_ns - last.time_ns) / 1e9
     points = sample.seen_from(guess)
@@ -183,16 +219,10 @@ def register(local_map: LocalMap, scan: Scan, guess: np.ndarray) -> Fit:
         change += np.linalg.solve(moments[:6, :6] + _PRIOR, moments[:6, 6] - _PRIOR @ change)
     pose = guess @ advance(change, 1)
 
-    normals = rows[:3] / np.sqrt((rows[:3] ** 2).sum(0) + 1e-12)
-    fits = (weights > 0) & (np.abs(rows[6]) < _FITS + _FITS_SHARE * located.range)
-    freest = np.linalg.eigh(_moments(normals, fits.astype(np.float32)))[1][:, :1]
-    facing = (weights > 0) & (np.abs((normals * freest).sum(0)) > _FACING)
-    # The ground agrees with any pose that keeps the height, so it has no say.
-    upright = (weights > 0) & (np.abs(normals[2]) < _FACING)
-
-    def share(met: np.ndarray) -> float:
-        met = met[: sample.starts[1]]
-        return float(np.count_nonzero(fits[: len(met)] & met) / (np.count_nonzero(met) or 1))
+    fits = np.abs(rows[6]) < _FITS + _FITS_SHARE * located.range
+    normals = _unit_normals(rows)
+    freest = np.linalg.eigh(_moments(normals, (fits & (weights > 0)).astype(np.float32)))[1][:, 0]
+    shares = _agreement(normals, weights, fits, freest.copy(), int(sample.starts[1]))
 
     placed = Pose(pose, twist_between(last.pose.matrix, pose, elapsed), undone)
-    return Fit(placed, share(upright), int(np.count_nonzero(facing)), share(facing))
+    return Fit(placed, *shares)

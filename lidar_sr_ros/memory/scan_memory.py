@@ -14,7 +14,6 @@ from lidar_sr_ros.memory.moving import compare_with_earlier, standing_points
 from lidar_sr_ros.memory.poses import Odometry, Placement, place
 from lidar_sr_ros.memory.things.levelled import LevelScan
 from lidar_sr_ros.memory.things.tracker import Things, track
-from lidar_sr_ros.memory.validate import OdometryRecord
 from lidar_sr_ros.sensor.scan import Scan
 from lidar_sr_ros.status import Status
 from lidar_sr_ros.support.threads import Threads, finished
@@ -149,8 +148,7 @@ class ScanMemory:
     def recall(self, scan: Scan, odometry: Odometry | None) -> Recall:
         """Find a scan's pose, and the earlier points from there. Nothing changes until `insert`."""
         local_map = self._map.result()
-        record = self.last.placement.record if self.last else OdometryRecord()
-        placement = place(local_map, scan, odometry, record)
+        placement = place(local_map, scan, odometry, self.last.placement if self.last else None)
         if self.last and placement.status is Status.OK:
             local_map = local_map.with_twist(placement.pose.twist)
             before = self.last.things

@@ -16,21 +16,23 @@ SHARES = ("from_below", "from_darkest", "brightness")
 def neighbours(values: np.ndarray, ranges: np.ndarray) -> np.ndarray:
     """Return three values for each gap of an (H, W) image: above, below, and the darkest of six around."""
     beams, width = values.shape
-    found = np.zeros((3, beams, width), np.float32)
+    unlit = np.float32(3e38)
+    lit = np.full((beams, width + 2), unlit)
     for row in range(beams):
-        lower = min(row + 1, beams - 1)
-        for column in range(width):
-            darkest = np.float32(np.inf)
-            for beside in range(max(column - 1, 0), min(column + 2, width)):
-                for beam in (row, lower):
-                    if ranges[beam, beside] > 0:
-                        darkest = min(darkest, values[beam, beside])
-            if darkest < np.inf:
-                above = values[row, column] if ranges[row, column] > 0 else darkest
-                below = values[lower, column] if ranges[lower, column] > 0 else darkest
-                found[0, row, column] = above
-                found[1, row, column] = below
-                found[2, row, column] = darkest
+        for i in range(width):
+            lit[row, i + 1] = values[row, i] if ranges[row, i] > 0 else unlit
+    found = np.empty((3, beams, width), np.float32)
+    for row in range(beams):
+        upper = lit[row]
+        lower = lit[min(row + 1, beams - 1)]
+        for i in range(width):
+            darkest = min(
+                upper[i], upper[i + 1], upper[i + 2], lower[i], lower[i + 1], lower[i + 2]
+            )
+            darkest = darkest if darkest < unlit else np.float32(0)
+            found[0, row, i] = upper[i + 1] if upper[i + 1] < unlit else darkest
+            found[1, row, i] = lower[i + 1] if lower[i + 1] < unlit else darkest
+            found[2, row, i] = darkest
     return found
 
 

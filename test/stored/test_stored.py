@@ -15,7 +15,7 @@ HERE = Path(__file__).parent
 @pytest.mark.parametrize("backend", ["onnxruntime", "torch"])
 @pytest.mark.parametrize(
     ("version", "points", "confidence"),
-    [(1, 20788, 0.9947), (2, 20700, 0.9559), (3, 20700, 0.9559), (4, 20700, 0.9559)],
+    [(1, 20788, 0.9947), (2, 20700, 0.9559), *((each, 20700, 0.9559) for each in (3, 4, 5))],
 )
 def test_a_stored_model_gives_the_same_cloud(version, points, confidence, backend):
     pytest.importorskip(backend)
@@ -25,7 +25,7 @@ def test_a_stored_model_gives_the_same_cloud(version, points, confidence, backen
 
 
 @pytest.mark.parametrize("backend", ["onnxruntime", "torch"])
-@pytest.mark.parametrize(("version", "points"), [(2, 18458), (3, 18508), (4, 18529)])
+@pytest.mark.parametrize(("version", "points"), [(2, 18458), (3, 18508), (4, 18529), (5, 18506)])
 def test_a_stored_memory_network_gives_the_same_cloud(backend, version, points):
     pytest.importorskip(backend)
     models = {

@@ -104,7 +104,7 @@ def verdicts_on_map(
 
     The ground stands, and so does what is out of every road user's reach. A thing is doubtful if
     the scan's beams go through more of its old points than they meet, however slowly it has left.
-    Those begin at `first_old`. A point that was never `steady` gets the verdict `passed` once a beam
+    Those begin at `first_old`. A young point that was never `steady` gets the verdict `passed` once a beam
     goes through it, though its thing may stand: it was a passer-by's, close to a wall.
     """
     pose = from_sensor.astype(np.float32)
@@ -143,7 +143,7 @@ def verdicts_on_map(
     found = np.empty(len(cells), np.uint8)
     for i, cell in enumerate(cells):
         found[i] = verdicts[view[cell]]
-    for i in np.flatnonzero((cells > 0) & ~steady):
+    for i in np.flatnonzero((cells[: len(steady)] > 0) & ~steady):
         place = located.row[i], located.column[i], located.range[i]
         if beam_outcome(ranges, altitude, *place) == THROUGH:
             found[i] = max(found[i], passed)
