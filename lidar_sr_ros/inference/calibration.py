@@ -4,6 +4,8 @@ from functools import lru_cache
 
 import numpy as np
 
+from lidar_sr_ros.support.jit import compiled
+
 BREAK_EVEN = 0.5  # the score at which a point's expected use equals its expected harm
 _STEPS = 4095  # of the look-up table, which is faster than interpolating
 
@@ -14,6 +16,14 @@ def _table(knots: tuple[float, ...]) -> np.ndarray:
     return np.interp(scores, np.linspace(0, 1, len(knots)), knots).astype(np.float32)
 
 
+@compiled
+def _look_up(table: np.ndarray, scores: np.ndarray) -> np.ndarray:
+    chances = np.empty_like(scores)
+    for i in range(len(scores)):
+        chances[i] = table[np.uint32(min(max(np.int32(scores[i] * np.float32(_STEPS)), 0), _STEPS))]
+    return chances
+
+
 def calibrated(scores: np.ndarray, knots: list[float]) -> np.ndarray:
     """Map scores to chances of being right.
 
@@ -21,5 +31,6 @@ def calibrated(scores: np.ndarray, knots: list[float]) -> np.ndarray:
     """
     if not knots:
         return scores
-    chances: np.ndarray = _table(tuple(knots)).take((scores * _STEPS).astype(np.intp), mode="clip")
-    return chances
+    return _look_up(_table(tuple(knots)), np.asarray(scores, np.float32).ravel()).reshape(
+        scores.shape
+    )

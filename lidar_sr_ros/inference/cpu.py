@@ -5,6 +5,7 @@ Their tensors stay in cache, and threads meet once a network, not once an operat
 """
 
 import math
+import threading
 from functools import cached_property
 from itertools import pairwise
 from typing import Any
@@ -28,12 +29,21 @@ _FEWEST_HALOS, _FEWEST_HALOS_ONCE = 12, 26
 
 
 class _Graph:
+    """A graph with a session for each thread, whose buffers then stay in that core's cache."""
+
     def __init__(self, model: Model, name: str) -> None:
-        self._session: Any = runtime.session(model.graphs[name])
+        self._graph = model.graphs[name]
+        self._own = threading.local()
         self.inputs = {
             each.name: model.input_name(each.name) for each in self._session.get_inputs()
         }
         self.outputs = [each.name for each in self._session.get_outputs()]
+
+    @property
+    def _session(self) -> Any:
+        if not hasattr(self._own, "session"):
+            self._own.session = runtime.session(self._graph)
+        return self._own.session
 
     def __call__(self, feed: Arrays, outputs: list[str]) -> Arrays:
         values = self._session.run(outputs, {own: feed[name] for own, name in self.inputs.items()})

@@ -39,7 +39,6 @@ def session(
     options = ort.SessionOptions()
     options.intra_op_num_threads = options.inter_op_num_threads = 1
     options.log_severity_level = 4  # errors come as exceptions
-    options.enable_mem_pattern = False  # its one large block would come on top of the first run's
     for name, size in (sizes or {}).items():
         options.add_free_dimension_override_by_name(name, size)
     if not optimize:

@@ -8,14 +8,15 @@ import numpy as np
 from lidar_sr_ros.cloud import fields
 from lidar_sr_ros.cloud.codec import fields_of, point_type
 from lidar_sr_ros.inference.masks import MOST_CONFIDENT, Generated
+from lidar_sr_ros.output import records
 from lidar_sr_ros.sensor.dense_grid import DenseGrid
-from lidar_sr_ros.sensor.intensity import continues_below
+from lidar_sr_ros.sensor.intensity import continues_below, nearer_below
 from lidar_sr_ros.sensor.range_image import RangeImage
 from lidar_sr_ros.sensor.scan import Scan
+from lidar_sr_ros.support.jit import compiled
 
 _LEAST_CONFIDENT = 0.001  # for a generated point; 0 marks an empty cell
 _SAME_THING = 1.5  # metres of range, as from a bumper to a windscreen
-_BLOCK_BYTES = 2**19  # of output records that are written together, which fit a processor's cache
 
 
 @lru_cache(16)
@@ -30,9 +31,8 @@ def output_type(kind: np.dtype) -> np.dtype:
         if kind[name] == np.int8:  # too small for row 128
             layout[name] = (np.dtype("u1"), layout[name][1])
     offset = -(-max(at + each.itemsize for each, at in layout.values()) // 4) * 4
-    return point_type(
-        layout | {"confidence": (np.dtype("<f4"), offset)}, max(kind.itemsize, offset + 4)
-    )
+    size = -(-max(kind.itemsize, offset + 4) // records.WORD) * records.WORD
+    return point_type(layout | {"confidence": (np.dtype("<f4"), offset)}, size)
 
 
 def _widen(points: np.ndarray, extra: int = 0) -> np.ndarray:
@@ -43,8 +43,8 @@ def _widen(points: np.ndarray, extra: int = 0) -> np.ndarray:
     return out
 
 
-def _sources(image: RangeImage) -> tuple[np.ndarray, np.ndarray]:
-    """Return a table of records to copy from, and the index of each column's blank record in it.
+def _sources(image: RangeImage) -> np.ndarray:
+    """Return a table of records to copy from: the scan's own, and then a blank one for each column.
 
     A blank record has no point, but has its column's time.
     """
@@ -59,24 +59,35 @@ def _sources(image: RangeImage) -> tuple[np.ndarray, np.ndarray]:
     for axis in "xyz":
         table[axis][count:] = np.nan
     table["confidence"][:count] = 1
-    return table, np.arange(count, count + width)
+    return table
 
 
+@compiled
 def _donors(
-    image: RangeImage, ranges: np.ndarray, new: np.ndarray, blank: np.ndarray
+    measured: np.ndarray, returned: np.ndarray, cells: np.ndarray, ranges: np.ndarray, blank: int
 ) -> np.ndarray:
-    """Choose the record that each new pixel copies.
+    """Choose the record that each pixel copies, as (H, S, W).
 
-    That is the cell above or below whose range is nearer to its own, or `blank` where it has no
-    point.
-
-    Arithmetic on the masks is several times faster than `np.where`.
+    For a generated one that is the cell above or below whose range is nearer to its own. A pixel
+    without a point copies its column's record, counted from `blank`.
     """
-    cells = (image.grid.cells - blank).astype(np.int32)
-    to_lower = np.append(cells[1:], cells[-1:], 0) - cells
-    chosen = cells[:, None] + to_lower[:, None] * continues_below(image.range, ranges)
-    donors: np.ndarray = chosen * new + blank.astype(np.int32)
-    return donors
+    beams, generated, width = ranges.shape
+    source = np.empty((beams, generated + 1, width), np.int32)
+    for beam in range(beams):
+        lower = min(beam + 1, beams - 1)
+        for i in range(width):
+            source[beam, 0, i] = cells[beam, i] if returned[beam, i] else blank + i
+        for new in range(generated):
+            for i in range(width):
+                distance = ranges[beam, new, i]
+                above, below = cells[beam, i], cells[lower, i]
+                cell = (
+                    below
+                    if nearer_below(measured[beam, i], measured[lower, i], distance)
+                    else above
+                )
+                source[beam, new + 1, i] = cell if distance > 0 else blank + i
+    return source
 
 
 def inside(box: tuple[float, ...], xyz: Iterable[np.ndarray]) -> np.ndarray:
@@ -103,54 +114,58 @@ def allowed(
     return ranges * ~inside(box, _cloud_xyz(image, dense, ranges)) if box else ranges
 
 
+@compiled
+def _where_generated(
+    ranges: np.ndarray, values: np.ndarray, gain: float, shift: float, empty: float, out: np.ndarray
+) -> None:
+    """Write scaled and shifted values into `out`, and `empty` where there is no range."""
+    distances, given, written = ranges.ravel(), values.ravel(), out.ravel()
+    for i in range(len(written)):
+        value = given[i] * np.float32(gain) + np.float32(shift)
+        written[i] = value if distances[i] > 0 else np.float32(empty)
+
+
 def _own_fields(
     image: RangeImage, dense: DenseGrid, generated: Generated, kind: np.dtype
-) -> dict[str, np.ndarray]:
-    """Compute the fields that generated points do not copy from a neighbour, each (H, G, W)."""
+) -> records.Planes:
+    """Compute the fields that generated points do not copy from a neighbour."""
     ranges = generated.range
-    new = generated.range > 0
-    with np.errstate(invalid="ignore"):
-        own = dict(zip("xyz", _cloud_xyz(image, dense, ranges / new), strict=True))  # 0 / 0 is NaN
-    own["confidence"] = generated.confidence.clip(_LEAST_CONFIDENT, MOST_CONFIDENT) * new
-    for name in fields.present(kind, fields.RANGE):
-        own[name] = ranges if kind[name].kind == "f" else ranges * 1000 + 0.5
+    own = dict(zip("xyz", _cloud_xyz(image, dense, ranges), strict=True))
+    own["confidence"] = generated.confidence.clip(_LEAST_CONFIDENT, MOST_CONFIDENT)
+    own |= dict.fromkeys(fields.present(kind, fields.RANGE), ranges)
     if generated.intensity is not None:
-        for name, values in zip(fields.intensity_names(kind), generated.intensity, strict=True):
-            if name:
-                own[name] = (values if kind[name].kind == "f" else values + np.float32(0.5)) * new
-    for name in fields.present(kind, ("elevation",)):
-        own[name] = dense.altitude[:, 1:, None] * (-1 if image.grid.inverted else 1)
-    return own
+        named = zip(fields.intensity_names(kind), generated.intensity, strict=True)
+        own |= {name: values for name, values in named if name}
+    elevations = fields.present(kind, ("elevation",))
+    planes = np.empty((len(own) + len(elevations), *ranges.shape), np.float32)
+    planes[len(own) :] = dense.altitude[:, 1:, None] * (-1 if image.grid.inverted else 1)
+    for (name, values), plane in zip(own.items(), planes, strict=False):
+        whole = kind[name].kind != "f"
+        gain = 1000.0 if whole and name in fields.RANGE else 1.0
+        empty = np.nan if name in ("x", "y", "z") else 0.0
+        _where_generated(ranges, values, gain, 0.5 * whole, empty, plane)
+    return records.Planes((*own, *elevations), planes)
 
 
 def interleave(image: RangeImage, dense: DenseGrid, generated: Generated) -> np.ndarray:
     """Interleave measured and generated points into the organized (H * S, W) cloud."""
-    beams, width = image.range.shape
-    scale = dense.scale
+    rows = dense.altitude.size
     first = dense.first_row
-    table, blank = _sources(image)
-    own = _own_fields(image, dense, generated, table.dtype)
+    table = _sources(image)
+    blank = len(image.points)
+    returned, cells = map(np.ascontiguousarray, (image.returned, image.grid.cells))
+    source = _donors(image.range, returned, cells, generated.range, blank)
+    planes = _own_fields(image, dense, generated, table.dtype)
+    rings = tuple(fields.present(table.dtype, fields.RING))
+    numbers = np.arange(first + rows)
+    numbers = (rows - 1 - numbers if image.grid.inverted else numbers).astype(np.uint8)
+    out = np.empty((first + rows, image.range.shape[1]), table.dtype)
+    records.fill(out[first:], table, source, planes, rings, numbers[first:])
     raw = f"V{table.itemsize}"
-    source = np.empty((beams, scale, width), np.intp)
-    source[:, 0] = np.where(image.returned, image.grid.cells, blank)
-    source[:, 1:] = _donors(image, generated.range, generated.range > 0, blank)
-    out = np.empty((first + beams * scale, width), table.dtype)
-    out[:first].view(raw)[...] = table.view(raw)[blank]
-    gaps = out[first:].reshape(source.shape)
-    rings = fields.present(out.dtype, fields.RING)
-    numbers = np.arange(len(out))[:, None]
-    numbers = (beams * scale - 1 - numbers if image.grid.inverted else numbers).astype(np.uint8)
+    out[:first].view(raw)[...] = table.view(raw)[blank:]
     for name in rings:
-        out[name][:first] = numbers[:first]
-    # A few gaps at a time, so that the records stay in cache while their fields are written.
-    step = max(_BLOCK_BYTES // gaps[0].nbytes, 1)
-    for block in (np.s_[start : start + step] for start in range(0, beams, step)):
-        table.view(raw).take(source[block], out=gaps[block].view(raw), mode="clip")
-        for name, values in own.items():
-            gaps[name][block, 1:] = values[block]
-        for name in rings:
-            gaps[name][block] = numbers[first:].reshape(beams, scale, 1)[block]
-    out = out[: beams * scale]
+        out[name][:first] = numbers[:first, None]
+    out = out[:rows]
     return out.view(raw)[::-1].copy().view(out.dtype) if image.grid.inverted else out
 
 

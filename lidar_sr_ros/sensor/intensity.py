@@ -72,13 +72,18 @@ def blend(
     return out
 
 
-def continues_below(measured: np.ndarray, ranges: np.ndarray) -> np.ndarray:
-    """Return whether each generated range (H, G, W) is nearer to the beam below than to the one above."""
-    upper = measured[:, None]
-    lower = np.append(measured[1:], measured[-1:], 0)[:, None]
+@inlined
+def nearer_below(upper: Any, lower: Any, distance: Any) -> Any:
+    """Return whether a range between two beams is nearer to the lower one's than to the upper one's."""
     # Halfway in inverse range; 0 beside a beam that saw nothing, so that the other one wins.
-    halfway = 2 * upper * lower / (upper + lower + 1e-9)
-    below: np.ndarray = (ranges > halfway) == (lower > upper)
+    halfway = np.float32(2) * upper * lower / (upper + lower + np.float32(1e-9))
+    return (distance > halfway) == (lower > upper)
+
+
+def continues_below(measured: np.ndarray, ranges: np.ndarray) -> np.ndarray:
+    """Return whether each generated range (H, G, W) continues the beam below it."""
+    lower = np.append(measured[1:], measured[-1:], 0)
+    below: np.ndarray = nearer_below(measured[:, None], lower[:, None], ranges)
     return below
 
 

@@ -179,3 +179,22 @@ def test_one_bad_time_spoils_no_other(clean, bad):
     np.testing.assert_allclose(
         np.percentile(flat["t"], [0, 100]), [0, clean[0]["t"].max()], atol=1000
     )
+
+
+@pytest.mark.parametrize("kind", ["i1", "u1", "<i2", "<u2", "<i4", "<u4", "<f4", "<f8"])
+@pytest.mark.parametrize("offset", [0, 1, 2, 5])
+def test_a_field_of_any_type_and_place_is_written_as_numpy_would(kind, offset):
+    from lidar_sr_ros.output import records
+
+    layout = {"names": ["own", "ring"], "formats": [kind, "<u2"], "offsets": [offset, 14]}
+    random = np.random.default_rng(offset)
+    table = random.integers(0, 100, 9 * 16, np.uint8).view(np.dtype(layout | {"itemsize": 16}))
+    source = random.integers(0, 9, (2, 3, 7), np.int32)
+    values = random.uniform(-100 * ("u" not in kind), 100, (1, 2, 2, 7)).astype(np.float32)
+    expected = table.view("V16")[source].view(table.dtype)
+    expected["own"][:, 1:] = values[0]
+    expected["ring"] = np.arange(6).reshape(2, 3, 1)
+    out = np.empty((6, 7), table.dtype)
+    planes = records.Planes(("own",), values)
+    records.fill(out, table, source, planes, ("ring",), np.arange(6, dtype=np.uint8))
+    assert out.view("V16").tobytes() == expected.view("V16").tobytes()
