@@ -9,6 +9,7 @@ from lidar_sr_ros.sensor.reproject import Located, nearest
 from lidar_sr_ros.sensor.scan import Scan
 from lidar_sr_ros.support.jit import compiled
 
+_FINER = 0.5  # of the map's voxels, for things that move: a person fills few of those
 _SAME_WALK = 0.012  # of range; Autoware's ring filter ends a walk at a step of 3%
 
 
@@ -72,7 +73,8 @@ def carry(
     gaps = (generated > 0) & ~voxels.occupied(taken, xyz, size).reshape(generated.shape)
     # A carried point is less exact than the map's, so no generated one gives way to it.
     carried = np.flatnonzero(wanted & ~stands)
-    carried = carried[_newest_in_each_voxel(earlier.take(carried), wanted[carried], taken, size)]
+    finer = voxels.table(len(carried)), _FINER * size
+    carried = carried[_newest_in_each_voxel(earlier.take(carried), wanted[carried], *finer)]
     index = np.append(carried, standing)
     room = 2 * np.count_nonzero(image) - np.count_nonzero(measured) - np.count_nonzero(gaps)
     return earlier.take(index[:room]), gaps

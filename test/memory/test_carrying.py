@@ -62,7 +62,7 @@ RULES = {
     "remote and out of view": ({"place": INSIDE}, {"place": (5, 0, 1.2)}),
     "near, and beside its own returns": ({"place": ON_WALL, "distance": 30}, {"distance": 15}),
     "one beam goes through it": ({"place": (-0.3, 0, 1.35)}, {"place": (-0.3, 0, 1.05)}),
-    "before its returns after a jolt": ({"place": (-0.3, 0, 0.28)}, {"jolted": 0.2}),
+    "before its returns after a jolt": ({"place": (-0.3, 0, 0.28)}, {"jolted": 0.15}),
     "missed by beams that no car fits between": (
         {"place": ON_REAR, "distance": 30, "missed": 0.1},
         {"spacing": 1},

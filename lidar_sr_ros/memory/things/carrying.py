@@ -125,7 +125,7 @@ def _borne_out(
     """Return which of one track's points, with these indices and places, may go out.
 
     A near thing shows its whole outline, so its points must lie behind its own returns. Only a
-    track that runs smoothly is believed to have a bumper before them.
+    track that has run smoothly since is believed to have a bumper before them.
     """
     kept = np.zeros(len(index), np.bool_)
     if np.count_nonzero(doubt == Doubt.REFUTED.value) > _MOST_REFUTED * len(index):
@@ -141,7 +141,8 @@ def _borne_out(
         x, y, z = xyz[0, n], xyz[1, n], xyz[2, n]
         column = nearest(max(columns[n], np.float32(0)))
         front = fronts[0, column]
-        if not state.jolted:
+        age = abs(points[AGE, i])
+        if not 0 < state.jolted < age:
             front = min(front, fronts[1, column] + _setback(z))
         behind_own = np.sqrt(x * x + y * y) > front - _PROTRUSION
         in_view = doubt[n] == Doubt.NONE.value
@@ -149,7 +150,6 @@ def _borne_out(
         # A small error of heading swings the far end of a bus aside.
         remote = (x - state.centre[0]) ** 2 + (y - state.centre[1]) ** 2 > _LONGEST_LEVER**2
         lately_seen = points[UNSEEN, i] <= (0 if remote else _LONGEST_UNSEEN)
-        age = abs(points[AGE, i])
         if (remote and age > _OLDEST_REMOTE) or age * abs(state.turn_rate) > _MOST_TURNED:
             continue
         if is_near:

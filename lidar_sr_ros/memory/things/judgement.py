@@ -41,7 +41,6 @@ _LONGEST_SLIDE = 2.5  # metres that a beam can slide over a parked car
 _LONGEST_REST = 1.5  # seconds after which a thing that has stopped goes back to the map
 _REST_A_METRE = 0.5  # seconds of that, which each metre of travel earns
 _JOLT, _JOLT_SHARE = 0.1, 0.005  # metres, and of range, by which a match comes unexpectedly nearer
-_JOLT_SECONDS = 0.35
 _LONGEST_MISSED, _LONGEST_MISSED_OTHERS = 0.55, 0.15  # seconds, for a thing that moves and others
 
 
@@ -81,8 +80,8 @@ def note_jolts(state: np.ndarray, shifts: np.ndarray, elapsed: float) -> None:
     """
     distances = np.hypot(*state["centre"].T)
     pull = -(shifts * state["centre"]).sum(1) / (distances + 1e-9)
-    jolted = (pull > _JOLT + _JOLT_SHARE * distances) & (state["hits"] > 2 * SETTLED)
-    state["jolted"] = np.where(jolted, _JOLT_SECONDS, (state["jolted"] - elapsed).clip(0))
+    jolted = (pull > _JOLT + _JOLT_SHARE * distances) & (state["hits"] > SETTLED + 1)
+    state["jolted"] = np.where(jolted, elapsed / 2, state["jolted"] + elapsed * (state["jolted"] > 0))
 
 
 @compiled
