@@ -44,6 +44,6 @@ $(VENV)/.demo: setup.py | $(BIN)/python
 	touch $@
 
 $(VENV)/.test: $(VENV)/.demo requirements-test.txt
-	$(PIP) -r requirements-test.txt -e '.[evaluate,federate,velodyne]'
+	$(PIP) -r requirements-test.txt -e '.[evaluate,federate,velodyne,view]'
 	$(PIP) --no-deps ouster-sdk==1.0.1 more-itertools packaging
 	touch $@

@@ -65,6 +65,7 @@ setup(
         # From 1.27 it needs CUDA 13, which has no Pascal or Volta, and needs driver 580.
         "gpu": ["onnxruntime-gpu>=1.18,<1.27"],
         "velodyne": ["velodyne-decoder>=3.1"],
+        "view": ["rerun-sdk[numpy1]>=0.47,<0.48"],  # each release changes its interface
         "demo": DEMO,
         "evaluate": [
             "jinja2",

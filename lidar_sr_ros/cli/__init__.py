@@ -13,6 +13,7 @@ from lidar_sr_ros.support.optional import missing
 
 COMMANDS = (
     "upsample",
+    "view",
     "evaluate",
     "demo",
     "train",

@@ -61,6 +61,29 @@ def read_options(args: argparse.Namespace, definition: type[T]) -> T:
     return definition(**given_options(args, definition))
 
 
+def add_playback(parser: argparse.ArgumentParser) -> None:
+    """Add a recording, and the options by which it is played."""
+    parser.add_argument(
+        "source",
+        type=Path,
+        metavar="SRC",
+        help="Bag, .pcap, .pcd, .ply, .bin, .npy, or a folder of those",
+    )
+    parser.add_argument(
+        "--topic", "--input-topic", default="", help="Topic of the scans, if a bag has several"
+    )
+    parser.add_argument(
+        "--metadata-topic", default="", help="Topic of Ouster's metadata, if not beside the scans'"
+    )
+    parser.add_argument(
+        "--lookahead",
+        type=int,
+        default=0,
+        metavar="N",
+        help="Also draw on N later scans; default 0",
+    )
+
+
 def add_overwrite(parser: argparse.ArgumentParser) -> None:
     """Add `--overwrite`, which `check_new` reads."""
     parser.add_argument("--overwrite", action="store_true", help="Replace the output if it exists")

@@ -3,18 +3,13 @@
 import argparse
 from pathlib import Path
 
-from lidar_sr_ros.cli.arguments import add_options, add_overwrite, read_options
+from lidar_sr_ros.cli.arguments import add_options, add_overwrite, add_playback, read_options
 from lidar_sr_ros.settings import Settings
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
     """Add this command's arguments."""
-    parser.add_argument(
-        "source",
-        type=Path,
-        metavar="SRC",
-        help="Bag, .pcap, .pcd, .ply, .bin, .npy, or a folder of those",
-    )
+    add_playback(parser)
     parser.add_argument(
         "target",
         type=Path,
@@ -22,23 +17,10 @@ def configure(parser: argparse.ArgumentParser) -> None:
         help="New bag or folder, or a .mcap, .pcd, .bin or .npy file",
     )
     parser.add_argument(
-        "--topic", "--input-topic", default="", help="Topic of the scans, if a bag has several"
-    )
-    parser.add_argument(
-        "--metadata-topic", default="", help="Topic of Ouster's metadata, if not beside the scans'"
-    )
-    parser.add_argument(
         "--format",
         choices=("bag", "mcap", "db3", "pcd", "bin", "npy"),
         default="",
         help="Format of a DST without a suffix; default: the source's",
-    )
-    parser.add_argument(
-        "--lookahead",
-        type=int,
-        default=0,
-        metavar="N",
-        help="Also draw on N later scans; default 0",
     )
     add_overwrite(parser)
     add_options(parser, Settings)

@@ -75,4 +75,5 @@ class Stamping:
             return relative
         # A sweep cannot arrive before it is measured, so a stamp just before its arrival marks its end.
         at_the_end = 0 < self.latency < np.ptp(times) / 2
-        return times - float(times.max() if at_the_end else earliest)
+        since: np.ndarray = times - float(times.max() if at_the_end else earliest)
+        return since

@@ -4,8 +4,6 @@ from dataclasses import dataclass
 
 import numpy as np
 from scipy import ndimage
-from scipy.sparse import coo_array
-from scipy.sparse.csgraph import connected_components
 from scipy.spatial import cKDTree
 from skimage.metrics import structural_similarity
 
@@ -14,8 +12,11 @@ from lidar_sr_ros.cloud.tolerances import PHANTOM_GAP, PHANTOM_REACH, RIGHT, RIG
 PEAK = 100.0  # metres: the full scale of PSNR and SSIM
 VOXEL = 0.1  # metres
 _GHOST, _GHOST_SHARE = 0.2, 0.02  # a ghost's metres, and share of range, from every true point
-OBSTACLE_HEIGHTS = 0.3, 2.5  # metres above the ground
-_CLUSTER_GAP, _CLUSTER_POINTS = 0.3, 5  # an obstacle's phantoms: metres apart, and how many
+
+
+def tree_of(points: np.ndarray) -> cKDTree:
+    """Return a tree of (N, 3) points that is quick to build, since each serves few searches."""
+    return cKDTree(points, balanced_tree=False, compact_nodes=False)
 
 
 def _voxels(points: np.ndarray) -> np.ndarray:
@@ -30,7 +31,7 @@ class Truth:
         self.withheld = withheld
         self.range = np.nan_to_num(np.linalg.norm(xyz, axis=-1))
         self.points = xyz[self.range > 0]
-        self.tree = cKDTree(self.points)
+        self.tree = tree_of(self.points)
         self.voxels = _voxels(self.points)
 
     def compare(self, xyz: np.ndarray) -> "Comparison":
@@ -38,7 +39,7 @@ class Truth:
         ranges = np.nan_to_num(np.linalg.norm(xyz, axis=-1))
         new = (ranges > 0) & self.withheld
         gap = np.zeros(ranges.shape)
-        gap[new] = self.tree.query(xyz[new])[0]
+        gap[new] = self.tree.query(xyz[new], workers=-1)[0]
         return Comparison(self, xyz, ranges, new, gap)
 
 
@@ -91,7 +92,7 @@ class Comparison:
         mse = float(np.mean(self.error**2, dtype=float))
         common = len(np.intersect1d(voxels, truth.voxels, assume_unique=True))
         both = len(voxels) + len(truth.voxels)
-        missed = cKDTree(points).query(truth.xyz[self.wanted])[0]
+        missed = tree_of(points).query(truth.xyz[self.wanted], workers=-1)[0]
         edges = [ndimage.laplace(each).ravel() for each in (self.range, truth.range)]
         figures = {
             "recovered": self.right.sum() / self.wanted.sum(),
@@ -109,36 +110,3 @@ class Comparison:
             "epi": np.corrcoef(edges)[0, 1],
         }
         return {name: float(value) for name, value in figures.items()}
-
-    def obstacles(self) -> list[dict[str, float]]:
-        """Find clusters of phantoms that a planner could take for an obstacle, nearest first."""
-        points = self.xyz[self.phantoms]
-        if not len(points):
-            return []
-        # The ground is the lowest of the true points round a phantom, so that slopes do not count.
-        true = self.truth.points
-        around = cKDTree(true[:, :2]).query(points[:, :2], k=range(1, min(len(true), 200) + 1))[1]
-        above = points[:, 2] - np.percentile(true[around, 2], 10, axis=1)
-        raised = (above > OBSTACLE_HEIGHTS[0]) & (above < OBSTACLE_HEIGHTS[1])
-        if not raised.any():
-            return []
-        points = points[raised]
-        above = above[raised]
-        pairs = cKDTree(points).query_pairs(_CLUSTER_GAP, output_type="ndarray").T
-        count, labels = connected_components(
-            coo_array((np.ones(pairs.shape[1]), tuple(pairs)), (len(points),) * 2), directed=False
-        )
-        clusters = [labels == label for label in range(count)]
-        found = [
-            {
-                "points": int(each.sum()),
-                "distance": float(np.linalg.norm(points[each], axis=1).min()),
-                "x": float(points[each, 0].mean()),
-                "y": float(points[each, 1].mean()),
-                "above_ground": float(above[each].mean()),
-                "size": float(np.ptp(points[each], axis=0).max()),
-            }
-            for each in clusters
-            if each.sum() >= _CLUSTER_POINTS
-        ]
-        return sorted(found, key=lambda each: each["distance"])

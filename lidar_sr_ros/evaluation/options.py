@@ -27,7 +27,9 @@ class EvaluationOptions(Options):
         100, "Most scans to take from a recording, evenly spread; 0 takes all", bounds=(0, 10**9)
     )
     ghost_limit: float = option(
-        0.01, "Share of ghosts that the suggested threshold may leave", bounds=(0, 1)
+        0.01,
+        "Share of points that the suggested threshold may leave off the surface",
+        bounds=(0, 1),
     )
     topic: str = option("", "Topic of the scans, if a bag has several")
     metadata: str = option("", "Ouster metadata file, for packets that have none beside them")

@@ -5,25 +5,33 @@ from typing import Any
 
 import numpy as np
 from matplotlib import colormaps
+from matplotlib.axes import Axes
 from matplotlib.colors import ListedColormap, LogNorm
 from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 from matplotlib.ticker import PercentFormatter, ScalarFormatter
-from scipy.spatial import cKDTree
 
-from lidar_sr_ros.cloud.tolerances import PHANTOM_REACH
-from lidar_sr_ros.evaluation.later_scans import Place
+from lidar_sr_ros.evaluation.judge import ANKLE
 from lidar_sr_ros.evaluation.metrics import Comparison
+from lidar_sr_ros.evaluation.places import Place
 from lidar_sr_ros.evaluation.run import Example
 from lidar_sr_ros.evaluation.variants import INPUT_ALONE, ORIGINAL
+from lidar_sr_ros.memory.earlier import Source
 
-_PLACE_SIZE = 16.0  # metres
+_PLACE_SIZE, _SCAN_REACH = 16.0, 25.0  # metres
+_GROUND, _FALSE = "#dde2e7", "#c4161c"
+_SOURCES = {
+    Source.GENERATED: ("generated", "#56b4e9"),
+    Source.STANDING: ("earlier, standing", "#009e73"),
+    Source.MOVING: ("earlier, moving", "#e69f00"),
+    Source.MEASURED: ("measured", "#222222"),
+}
 _OUTCOMES = {
     "no return": "#ffffff",
     "measured or recovered": "#c9d3dc",
     "left out": "#56b4e9",
     "inexact, but on a surface": "#f0c442",
-    "ghost": "#c4161c",
+    "off the surface": "#7b3294",
 }
 
 
@@ -75,63 +83,54 @@ def images(example: Example) -> Figure:
     return figure
 
 
-def views(each: Comparison) -> Figure:
-    """Draw the points near the sensor, from above and from the side."""
-    figure = _figure(5.2)
-    near = (each.range > 0) & (each.range < PHANTOM_REACH)
-    groups = (
-        ("generated", near & each.new, "#56b4e9", 0.5),
-        ("measured", near & ~each.new, "#222222", 0.5),
-        ("phantom", each.phantoms, _OUTCOMES["ghost"], 9),
-    )
-    for axes, title, up in zip(
-        figure.subplots(1, 2), ("From above", "From the side"), (1, 2), strict=True
-    ):
-        for label, chosen, colour, size in groups:
-            axes.scatter(
-                each.xyz[chosen][:, 0],
-                each.xyz[chosen][:, up],
-                size,
-                colour,
-                linewidths=0,
-                label=label,
-            )
-        axes.plot(0, 0, "k+", label="sensor")
-        axes.set(title=title, xlabel="x (m)", ylabel=f"{'xyz'[up]} (m)")
-        axes.set_aspect("equal", "datalim")
-    axes.legend(handles=[Patch(color=colour, label=label) for label, _, colour, _ in groups])
+def _from_above(axes: Axes, place: Place, shown: np.ndarray, size: float) -> None:
+    """Draw some of a place's points by their source, with the ground in grey."""
+    raised = place.heights > ANKLE
+    groups = [(~raised, _GROUND, size)]
+    groups += [
+        (raised & (place.source == key), colour, size) for key, (_, colour) in _SOURCES.items()
+    ]
+    for chosen, colour, area in (*groups, (place.false, _FALSE, 9 * size)):
+        x, y, _ = place.xyz[chosen & shown].T
+        axes.scatter(x, y, area, colour, linewidths=0)
+    axes.plot(0, 0, "k+")
+    axes.set(xlabel="x (m)", aspect=1)
+
+
+def _with_key(figure: Figure) -> Figure:
+    colours = [("ground", _GROUND), *_SOURCES.values(), ("false", _FALSE)]
+    keys = [Patch(color=colour, label=label) for label, colour in colours]
+    figure.legend(handles=keys, loc="outside lower center", ncols=6, frameon=False)
     return figure
+
+
+def _usual_reach(place: Place) -> float:
+    return float(np.percentile(np.linalg.norm(place.xyz, axis=1), 90))
+
+
+def scan(place: Place) -> Figure:
+    """Draw one scan from above: the input, and beside it the upsampled cloud."""
+    figure = _figure(5.6)
+    reach = min(_usual_reach(place), _SCAN_REACH)
+    parts = {"Input": place.source == Source.MEASURED, "Upsampled": np.ones(len(place.xyz), bool)}
+    for axes, (title, shown) in zip(figure.subplots(1, 2), parts.items(), strict=True):
+        _from_above(axes, place, shown, 0.7)
+        axes.set(title=title, xlim=(-reach, reach), ylim=(-reach, reach))
+    return _with_key(figure)
 
 
 def places(worst: list[Place]) -> Figure:
-    """Draw the surroundings of each scan's thickest cluster of points in free space, from above."""
-    figure = _figure(4.3)
+    """Draw the surroundings of each scan's largest false obstacle, or else of a false point."""
+    figure = _figure(4.7)
     for axes, place in zip(figure.subplots(1, len(worst), squeeze=False)[0], worst, strict=True):
-        trails = place.trails[:, :2]
-        centre = np.zeros(2)
-        if len(trails):
-            centre = trails[
-                cKDTree(trails).query_ball_point(trails, 1, return_length=True).argmax()
-            ]
-        groups = (
-            ("generated", place.added, "#56b4e9", 1),
-            ("measured", place.measured, "#222222", 1),
-            ("in free space", trails, _OUTCOMES["ghost"], 12),
-        )
-        for _, points, colour, size in groups:
-            axes.scatter(points[:, 0], points[:, 1], size, colour, linewidths=0)
-        half = min(_PLACE_SIZE / 2, np.percentile(np.linalg.norm(place.measured, axis=1), 90))
-        title = f"{place.name[-32:]}\n{len(trails)} points in free space".replace("$", r"\$")
-        axes.set(
-            xlim=(centre[0] - half, centre[0] + half),
-            ylim=(centre[1] - half, centre[1] + half),
-            xlabel="x (m)",
-            aspect=1,
-        )
+        centres = [(each["x"], each["y"]) for each in place.obstacles]
+        x, y = next(iter([*centres, *place.xyz[place.false, :2], (0, 0)]))
+        half = min(_PLACE_SIZE / 2, _usual_reach(place))
+        _from_above(axes, place, np.ones(len(place.xyz), bool), 1.3)
+        axes.set(xlim=(x - half, x + half), ylim=(y - half, y + half))
+        title = f"{place.name[-32:]}\n{place.false.sum()} false points".replace("$", r"\$")
         axes.set_title(title, fontsize=10)
-    keys = [Patch(color=colour, label=label) for label, _, colour, _ in groups]
-    figure.legend(handles=keys, loc="outside lower center", ncols=3, frameon=False)
-    return figure
+    return _with_key(figure)
 
 
 def _numbers(values: list[float | None]) -> np.ndarray:
@@ -141,7 +140,11 @@ def _numbers(values: list[float | None]) -> np.ndarray:
 def by_distance(methods: dict[str, Any]) -> Figure:
     """Plot each method's figures in bands of range."""
     figure = _figure(3.6)
-    titles = {"recovered": "Recovered", "ghosts": "Ghosts", "error": "Mean range error (m)"}
+    titles = {
+        "recovered": "Recovered",
+        "ghosts": "Off the surface",
+        "error": "Mean range error (m)",
+    }
     for axes, (key, title) in zip(figure.subplots(1, 3), titles.items(), strict=True):
         for name, method in methods.items():
             edges = method["by_distance"]["edges"]
@@ -201,7 +204,7 @@ def confidence(figures: dict[str, Any]) -> Figure:
         if value is not None:
             at = (np.interp(value, thresholds, each) for each in (ghosts, recovered))
             trade.plot(*at, marker, markersize=11, label=f"{label}: {value:g}")
-    trade.set(title="What each threshold gives", xlabel="ghosts", ylabel="recovered")
+    trade.set(title="What each threshold gives", xlabel="off the surface", ylabel="recovered")
     trade.xaxis.set_major_formatter(PercentFormatter(1))
     middles = thresholds + 0.025
     calibration = figures["calibration"]
@@ -218,8 +221,8 @@ def confidence(figures: dict[str, Any]) -> Figure:
         middles,
         _numbers(calibration["ghosts"]),
         ".-",
-        color=_OUTCOMES["ghost"],
-        label="of these, ghosts",
+        color=_OUTCOMES["off the surface"],
+        label="of these, off the surface",
     )
     meaning.set(title="What a confidence means here", xlabel="confidence", ylim=(0, 1))
     for axes in (trade, meaning):

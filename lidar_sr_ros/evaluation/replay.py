@@ -23,6 +23,7 @@ from lidar_sr_ros.settings import BEAMS, MOST_SCANS, Settings
 from lidar_sr_ros.upsampler import Upsampler
 
 PILED, LATER = 10, 8  # scans before each, and after it
+_WAKE = 50  # scans for which the places of moving things are kept
 DENSE = 64  # beams from which a recording stands in for a sparse lidar, and is its truth
 
 
@@ -31,6 +32,14 @@ def seen_by(viewer: Recall, source: Recall, xyz: np.ndarray, column: np.ndarray)
     points = source.scan.deskew(source.pose.skew, xyz, column)
     motion = np.linalg.inv(viewer.pose.matrix) @ source.pose.matrix
     return viewer.scan.locate(transformed(points, motion), viewer.pose.skew)
+
+
+def _moving_returns(recall: Recall) -> np.ndarray:
+    """Return a scan's (3, N) returns on things that move, in the map's frame."""
+    scan = recall.scan
+    row, column = np.divmod(recall.things.moving_pixels, scan.range.shape[1])
+    points = scan.deskew(recall.pose.skew, scan.xyz[:, row, column], column)
+    return transformed(points, recall.pose.matrix)
 
 
 @dataclass(frozen=True)
@@ -44,6 +53,9 @@ class ReplayedScan:
     original: RangeImage | None  # with all its beams, if it was thinned
     task: Task | None  # if its new rows look where withheld beams do
     earlier: Sequence[Recall]
+    wake: Sequence[
+        np.ndarray
+    ]  # (3, N) in the map: the returns of earlier scans on things that moved
     later: Sequence[Recall] = ()
 
     @property
@@ -99,6 +111,7 @@ def replay(
     """Yield the good scans with these indices. Every scan before them goes into the memory."""
     inputs = _Inputs(source, settings, aimed=aimed)
     earlier = deque[Recall](maxlen=PILED)
+    wake = deque[np.ndarray](maxlen=_WAKE)
     waiting = deque[ReplayedScan]()
 
     def release() -> Iterator[ReplayedScan]:
@@ -118,12 +131,13 @@ def replay(
             assert recall
             if not recall.scans:
                 earlier.clear()
+                wake.clear()
             elif len(earlier) == 1:  # only now is the motion during the first sweep known
                 earlier[0] = earlier[0].at(recall.map.keyframes[0].pose)
-            waiting.append(
-                ReplayedScan(index, recorded.name, name, recall, original, task, list(earlier))
-            )
+            past = list(earlier), list(wake)
+            waiting.append(ReplayedScan(index, recorded.name, name, recall, original, task, *past))
             earlier.append(recall)
+            wake.append(_moving_returns(recall))
             if len(waiting) > LATER:
                 yield from release()
     while waiting:

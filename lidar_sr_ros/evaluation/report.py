@@ -2,6 +2,7 @@
 
 import base64
 import io
+import textwrap
 from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
@@ -9,17 +10,23 @@ from matplotlib.figure import Figure
 
 from lidar_sr_ros.evaluation import plots
 from lidar_sr_ros.evaluation.run import Evaluation
+from lidar_sr_ros.inference.classical import METHODS
 
 FORMATS = {
     **dict.fromkeys(("recovered", "ghosts"), "{:.1%}"),
-    "phantoms": "{:.0f}",
     **dict.fromkeys(("iou", "precision", "recall", "f1"), "{:.3f}"),
     **dict.fromkeys(("chamfer", "mae"), "{:.2f}"),
     **dict.fromkeys(("mse", "psnr"), "{:.1f}"),
     **dict.fromkeys(("ssim", "epi"), "{:.3f}"),
 }
 _DRIFT = {"centimetres": "{:.2f}", "degrees": "{:.3f}", "end_metres": "{:.2f}"}
-_LATER = {"covered": "{:.1%}", "trails": "{:.0f}"}
+_JUDGED = {
+    "standing": "{:.0%}",
+    "moving": "{:.0%}",
+    "false_points": "{:.0f}",
+    "left_behind": "{:.0f}",
+}
+_HEADS = "standing covered", "moving covered", "false points", "of those, left behind"
 _BOXES = {"boxes": "{}"} | dict.fromkeys(
     ("precision", "recall", "f1", "ap_50", "ap_70", "centre_error"), "{:.2f}"
 )
@@ -58,16 +65,17 @@ def _advice(figures: dict[str, Any]) -> str:
     if not figures["real_task"]:
         return "No threshold is suggested: that needs a recording with 64 beams or more."
     if trade["suggested"] is None:
-        return f"No threshold keeps ghosts within {limit} on this data."
+        return f"No threshold keeps the points off the surface within {limit} on this data."
     at = trade["thresholds"].index(trade["suggested"])
     return (
-        f"Suggested threshold: {trade['suggested']:g}, the lowest that keeps ghosts within {limit}. "
-        f"It recovers {trade['recovered'][at]:.0%}, with {trade['phantoms'][at]:.0f} phantoms a scan."
+        f"Suggested threshold: {trade['suggested']:g}, the lowest that keeps the points off the "
+        f"surface within {limit}. It recovers {trade['recovered'][at]:.0%}."
     )
 
 
-def _later(figures: dict[str, Any]) -> Cells:
-    return {name: _formatted(each, _LATER) for name, each in (figures["later_scans"] or {}).items()}
+def _judged(figures: dict[str, Any]) -> Cells:
+    rows = figures["later_scans"] or figures["withheld_beams"]
+    return {name: _formatted(each, _JUDGED) for name, each in rows.items()}
 
 
 def _drift(figures: dict[str, Any]) -> Cells:
@@ -90,11 +98,15 @@ def _table(cells: Cells) -> list[str]:
 
 
 def text(figures: dict[str, Any]) -> str:
-    """Write the verdict, what was done, the tables and the advice for a terminal."""
-    lines = list(filter(None, (figures["verdict"][key] for key in ("text", "advice"))))
-    if later := _later(figures):
-        lines += ["", "Against the points that later scans measured:", *_table(later)]
-    lines += ["", _task(figures), *_table(_cells(figures)), _advice(figures)]
+    """Write the verdict and its table for a terminal, and any table that an option asked for."""
+    words = (figures["verdict"][key] for key in ("text", "advice", "basis"))
+    lines = [textwrap.fill(each, 100, break_on_hyphens=False) + "\n" for each in words if each]
+    rows = {
+        name: dict(zip(_HEADS, cells.values(), strict=True))
+        for name, cells in _judged(figures).items()
+        if name not in METHODS or name in figures["options"]["models"]
+    }
+    lines += _table(rows)
     if figures["odometry"]:
         title = (
             "KISS-ICP's drift over five scans, and at the end, against its path on the original:"
@@ -127,8 +139,10 @@ def page(evaluation: Evaluation) -> str:
     return templates.get_template("report.html").render(
         figures=figures,
         cells=_cells(figures),
-        later=_later(figures),
-        places=evaluation.places and _embedded(plots.places(evaluation.places)),
+        judged=_judged(figures),
+        places=_embedded(plots.places(evaluation.worst)),
+        shown=evaluation.shown.name,
+        scan=_embedded(plots.scan(evaluation.shown)),
         task=_task(figures),
         advice=_advice(figures),
         first=evaluation.first.name,
@@ -138,6 +152,4 @@ def page(evaluation: Evaluation) -> str:
         drift=_drift(figures),
         paths={each["name"]: _embedded(plots.paths(each)) for each in drives},
         boxes=_boxes(figures),
-        worst=[_embedded(plots.views(each.ours)) for each in evaluation.worst],
-        worst_images=_embedded(plots.images(evaluation.worst[0])),
     )

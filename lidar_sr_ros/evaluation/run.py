@@ -10,14 +10,17 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from lidar_sr_ros.errors import RecordingError
-from lidar_sr_ros.evaluation import later_scans, odometry, variants, verdict
+from lidar_sr_ros.evaluation import odometry, variants, verdict
 from lidar_sr_ros.evaluation.detection import Detections
 from lidar_sr_ros.evaluation.detector import Detector
+from lidar_sr_ros.evaluation.judge import Judge
 from lidar_sr_ros.evaluation.metrics import Comparison, Truth
 from lidar_sr_ros.evaluation.options import EvaluationOptions
+from lidar_sr_ros.evaluation.places import Place
 from lidar_sr_ros.evaluation.replay import DENSE, ReplayedScan, replay
+from lidar_sr_ros.evaluation.scoreboard import Scoreboard
 from lidar_sr_ros.evaluation.totals import ThresholdCurve, Totals
-from lidar_sr_ros.evaluation.variants import INPUT_ALONE, ORIGINAL, PILE
+from lidar_sr_ros.evaluation.variants import FOR_DETECTORS, INPUT_ALONE, ONE_SCAN, ORIGINAL, PILE
 from lidar_sr_ros.evaluation.withholding import KEPT_BEAMS, Task
 from lidar_sr_ros.inference.masks import Prediction
 from lidar_sr_ros.recordings import cloud_files
@@ -26,8 +29,7 @@ from lidar_sr_ros.settings import AUTO
 from lidar_sr_ros.upsampler import Stages
 
 log = logging.getLogger(__name__)
-_MOST_JUDGED = 40  # scans of a source, against later scans
-_WORST = 3  # scans that are kept for pictures
+_MOST_JUDGED = 30  # scans of a source, for the verdict
 
 
 class Example(NamedTuple):
@@ -40,12 +42,12 @@ class Example(NamedTuple):
 
 @dataclass(frozen=True)
 class Evaluation:
-    """The figures, as saved in JSON; and the first scan and the worst ones."""
+    """The figures, as saved in JSON, and the scans for the pictures."""
 
     figures: dict[str, Any]
     first: Example
-    worst: list[Example]
-    places: list[later_scans.Place]  # the worst against later scans
+    shown: Place  # in the layout that the verdict recommends
+    worst: list[Place]  # likewise
 
 
 class _Scores:
@@ -56,7 +58,7 @@ class _Scores:
         self.trade = ThresholdCurve()
         self.totals = {name: Totals() for name in (*names, PILE, INPUT_ALONE)}
         self.scans = list[dict[str, Any]]()
-        self.examples = list[Example]()
+        self.first: Example | None = None
 
     def add(
         self, source: int, name: str, task: Task, clouds: dict[str, np.ndarray], main: Prediction
@@ -68,9 +70,7 @@ class _Scores:
             self.trade.add(source, unmasked, task.spread_out(main.confidence))
         figures = {k: self.totals[k].add(source, each) for k, each in compared.items()}
         self.scans.append({"name": name} | figures[self.main])
-        example = Example(name, compared[self.main], compared["bilinear"])
-        ranked = sorted([*self.examples[1:], example], key=lambda each: -each.ours.phantoms.sum())
-        self.examples = [*(self.examples[:1] or [example]), *ranked[:_WORST]]
+        self.first = self.first or Example(name, compared[self.main], compared["bilinear"])
 
 
 class _Run:
@@ -86,7 +86,8 @@ class _Run:
         self.methods = variants.methods(options)
         self.first = next(iter(self.methods.values()))
         self.scores = _Scores(list(self.methods))
-        self.later = later_scans.DriveTotals(self.first.settings.model)
+        model = self.first.settings.model
+        self.board = Scoreboard([model, model + FOR_DETECTORS, model + ONE_SCAN])
         self.drives = list[odometry.Paths]()
         self.shapes = set[tuple[int, int]]()
         self.forgotten = Counter[str]()
@@ -158,14 +159,21 @@ class _Run:
         for replayed in replay(source, settings, set(chosen) if needs_all else judged):
             stages = self._upsample(index, replayed)
             self._detect(prefix + replayed.stem, replayed, stages)
-            if replayed.index in judged and (truth := self.later.truth_of(replayed)):
-                clouds = variants.for_later_scans(replayed, self.methods, stages)
-                self.later.add(index, replayed.name, truth, clouds)
+            if replayed.index in judged:
+                self._judge(index, replayed, stages, aimed=False)
 
         if len(self.scores.scans) == compared:
             log.info("%s: upsampling towards withheld beams", source.path.name)
             for replayed in replay(source, settings, set(chosen), aimed=True):
-                self._upsample(index, replayed)
+                stages = self._upsample(index, replayed)
+                if replayed.index in judged and not self.board.is_drive:
+                    self._judge(index, replayed, stages, aimed=True)
+
+    def _judge(
+        self, index: int, replayed: ReplayedScan, stages: dict[str, Stages], *, aimed: bool
+    ) -> None:
+        clouds = variants.for_verdict(replayed, self.methods, stages)
+        self.board.add(index, Judge(replayed), clouds, aimed=aimed)
 
     def _upsample(self, index: int, replayed: ReplayedScan) -> dict[str, Stages]:
         """Take a scan through every method, and compare them with any withheld beams."""
@@ -185,7 +193,8 @@ def evaluate(
         run.take(index, source, f"{index}_" if len(sources) > 1 else "")
     scores = run.scores
     skipped = [each for source in sources for each in source.skipped]
-    if not scores.scans:
+    board = run.board
+    if not scores.first:
         raise RecordingError(f"there is no scan to evaluate{': ' + skipped[-1] if skipped else ''}")
 
     ((kept, restored),) = run.shapes
@@ -204,17 +213,19 @@ def evaluate(
     # Where no scan was placed, memory and the pile have added nothing.
     needless = [] if run.placed else [PILE, *(k for k, v in run.methods.items() if v.remembers)]
     methods = {name: each.summary() for name, each in scores.totals.items() if name not in needless}
-    if later := run.later.summary():
-        words = verdict.verdict(later, run.first.settings.model, run.later.judged)
-    else:
-        text = verdict.without_verdict(run.later, max(each.total for each in sources))
-        words = {"helps": None, "text": text, "advice": "", "settings": None}
-    first, *worst = scores.examples
+    if not board.table.scans:
+        raise RecordingError("there is nothing to evaluate: next to no point lies within 40 m")
+    table = board.summary()
+    words = verdict.verdict(table, run.first.settings.model)
+    longest = max(each.total for each in sources)
+    words["basis"] = verdict.basis(board, longest, kept, restored, real_task=real_task)
+    worst = board.table.worst[words["method"]]
     report = {
         "sources": [str(path) for path in paths],
         "options": asdict(options),
         "verdict": words,
-        "later_scans": later,
+        "later_scans": table if board.is_drive else None,
+        "withheld_beams": None if board.is_drive else table,
         "kept_beams": kept,
         "restored_beams": restored,
         "real_task": real_task,
@@ -222,8 +233,8 @@ def evaluate(
         "methods": methods,
         "confidence": confidence,
         "worst": [
-            {"name": name, "phantoms": int(ours.phantoms.sum()), "obstacles": ours.obstacles()}
-            for name, ours, _ in worst
+            {"name": each.name, "false_points": int(each.false.sum()), "obstacles": each.obstacles}
+            for each in worst
         ],
         "odometry": odometry.summary(run.drives) if options.odometry else None,
         "detection": run.detections.summary() if run.detections else None,
@@ -231,4 +242,4 @@ def evaluate(
         "without_memory": dict(run.forgotten),
         "skipped": skipped,
     }
-    return Evaluation(report, first, worst, run.later.worst if later else [])
+    return Evaluation(report, scores.first, board.table.first[words["method"]], worst)

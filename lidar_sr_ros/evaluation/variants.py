@@ -6,14 +6,14 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from lidar_sr_ros.cloud.layouts import LAYOUTS
-from lidar_sr_ros.evaluation.later_scans import Added
+from lidar_sr_ros.evaluation.judge import Added
 from lidar_sr_ros.evaluation.options import EvaluationOptions
 from lidar_sr_ros.evaluation.replay import ReplayedScan
 from lidar_sr_ros.evaluation.withholding import Task
 from lidar_sr_ros.inference import classical
 from lidar_sr_ros.inference.masks import Generated
 from lidar_sr_ros.inference.predictor import Predictor
-from lidar_sr_ros.memory.earlier import EarlierPoints
+from lidar_sr_ros.memory.earlier import EarlierPoints, Source
 from lidar_sr_ros.memory.scan_memory import with_later
 from lidar_sr_ros.output.rendering import added_points, assemble
 from lidar_sr_ros.results import Cloud
@@ -88,17 +88,20 @@ def methods(options: EvaluationOptions) -> dict[str, Method]:
 def _points(scan: Scan, generated: Generated | None, earlier: EarlierPoints | None) -> Added:
     xyz = [np.zeros((3, 0), np.float32)]
     columns = [np.zeros(0, int)]
+    sources = [np.zeros(0, np.uint8)]
     if generated:
         new = generated.range > 0
         xyz.append(np.array(scan.dense.points(generated.range))[:, new])
         columns.append(np.nonzero(new)[2])
+        sources.append(np.full(len(columns[-1]), Source.GENERATED, np.uint8))
     if earlier:
         xyz.append(earlier.located.xyz)
-        columns.append(earlier.pixels(scan.dense.altitude.size)[1])
-    return Added(np.hstack(xyz), np.hstack(columns))
+        columns.append(earlier.generated_pixels(scan.shape)[1])
+        sources.append(earlier.source)
+    return Added(np.hstack(xyz), np.hstack(columns), np.hstack(sources))
 
 
-def for_later_scans(
+def for_verdict(
     replayed: ReplayedScan, found: dict[str, Method], stages: dict[str, Stages]
 ) -> dict[str, Added]:
     """Return the points that each method adds to a scan.
@@ -118,7 +121,7 @@ def for_later_scans(
         if model not in clouds:
             clouds[model] = points(name)
         if is_first and method.remembers:
-            clouds[model + FOR_DETECTORS] = points(name, "autoware")
+            clouds[model + FOR_DETECTORS] = points(name, "annotated")
             clouds[model + ONE_SCAN] = points(name.rpartition(", memory")[0])
     return clouds | {
         PILE: _points(scan, None, replayed.pile),
@@ -129,7 +132,7 @@ def for_later_scans(
 def pile_image(replayed: ReplayedScan, task: Task) -> np.ndarray:
     """Return the pile shaped like the truth, with the nearest of its points in each withheld pixel."""
     located = replayed.pile.located
-    row, column = replayed.pile.pixels(len(task.truth))
+    row, column = (np.rint(each.clip(0)).astype(int) for each in (located.row, located.column))
     index = np.flatnonzero((located.row > -1) & task.withheld[row, 0])
     index = index[np.argsort(-located.range[index])]
     image = task.cloud(None)

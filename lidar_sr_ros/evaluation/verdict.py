@@ -2,72 +2,108 @@
 
 from typing import Any
 
-from lidar_sr_ros.evaluation import later_scans
+from lidar_sr_ros.evaluation.judge import FEWEST_EARLIER, FEWEST_LATER
+from lidar_sr_ros.evaluation.scoreboard import FEWEST_JUDGED, Row, Scoreboard
 from lidar_sr_ros.evaluation.variants import FOR_DETECTORS, INPUT_ALONE, ONE_SCAN, PILE
 
-SHORTEST = later_scans.FEWEST_EARLIER + later_scans.FEWEST_JUDGED + later_scans.FEWEST_LATER
+SHORTEST = FEWEST_EARLIER + FEWEST_JUDGED + FEWEST_LATER
 _CLEAR_GAIN = 0.03  # of `covered`; also the least difference that the figure can be trusted for
-_FEW_TRAILS = 10  # in a scan; below that, ratios are noise
-_CLEAR_RATIO = 2  # of `trails`, from which one method clearly has more than another
+_FEW_FALSE = 10  # points in a scan; below that, ratios are noise
+_CLEAR_RATIO = 2  # from which one method clearly has more of something than another
+_MOST_FALSE = 0.01  # share of the added points, beyond which no gain makes up for them
 
 
-def _beats(one: dict[str, float], other: dict[str, float]) -> bool:
+def _beats(one: Row, other: Row) -> bool:
     """Return whether `one` is clearly better in one figure, and not clearly worse in the other."""
     gain = one["covered"] - other["covered"]
-    ratio = (one["trails"] + _FEW_TRAILS) / (other["trails"] + _FEW_TRAILS)
-    return (gain > _CLEAR_GAIN and ratio < _CLEAR_RATIO) or (
-        ratio < 1 / _CLEAR_RATIO and gain > -_CLEAR_GAIN
-    )
+    ratio = (one["false_points"] + _FEW_FALSE) / (other["false_points"] + _FEW_FALSE)
+    covers_more = gain > _CLEAR_GAIN and ratio < _CLEAR_RATIO
+    return bool(covers_more or (ratio < 1 / _CLEAR_RATIO and gain > -_CLEAR_GAIN))
 
 
-def without_verdict(totals: later_scans.DriveTotals, longest: int) -> str:
-    """Say why a recording cannot be judged as a drive. Its longest source has `longest` scans."""
-    start = "There is no verdict against later scans, because"
+def _is_safe(row: Row) -> bool:
+    return bool(row["false_points"] <= _MOST_FALSE * row["added"])
+
+
+def _no_drive(board: Scoreboard, longest: int) -> str:
+    """Say why later scans cannot judge a recording, whose longest source has `longest` scans."""
     if longest < SHORTEST:
-        return f"{start} the drive is too short: it has {longest} scans, and needs {SHORTEST} in a row."
-    if totals.too_slow > max(totals.breaks.values(), default=0):
-        return f"{start} the drive is too slow: later scans see next to nothing new. Record it in motion."
-    if totals.breaks:
-        ((cause, _),) = totals.breaks.most_common(1)
-        return f"{start} the scans cannot be registered: {cause}."
-    return f"{start} too few scans were taken: give more with --scans."
+        return f"The recording is too short for later scans to judge it: that needs {SHORTEST}"
+    if board.at_rest > max(board.breaks.values(), default=0):
+        return "The lidar stands, or nearly so, and later scans show nothing new of what stands"
+    if board.breaks:
+        ((cause, _),) = board.breaks.most_common(1)
+        return f"The scans cannot be registered: {cause}"
+    return "Too few scans were taken for later scans to judge them: give more with --scans"
 
 
-def verdict(figures: dict[str, Any], model: str, judged: int) -> dict[str, Any]:
-    """Turn the figures against later scans into a `text`, and the `settings` to use, if any."""
-    ours, alone, pile = (figures[name] for name in (model, INPUT_ALONE, PILE))
-    carried, one_scan = (figures.get(model + each, ours) for each in (FOR_DETECTORS, ONE_SCAN))
-    settings = {} if model == "fast" else {"model": model}
-    if _beats(one_scan, ours):
-        ours = one_scan
-        carried = one_scan
-        settings = settings | {"memory": "0"}
-    helps = ours["covered"] > alone["covered"] + _CLEAR_GAIN and not (
-        _beats(pile, ours) and _beats(pile, carried)
-    )
-    if not helps:
-        opening = "Upsampling does not beat what you can do without it on this drive."
-    elif _beats(ours, pile) or _beats(carried, pile):
-        opening = "Upsampling helps on this drive, and beats a pile of the last scans."
-    else:
-        opening = (
-            "Upsampling helps on this drive, but does not clearly beat a pile of the last scans."
-        )
+def basis(board: Scoreboard, longest: int, kept: int, restored: int, *, real_task: bool) -> str:
+    """Say what the verdict rests on, and how far it carries."""
+    scans = board.table.scans
+    if board.is_drive:
+        return f"The truth is what later scans measured between the beams of {scans} scans."
     text = (
-        f"{opening} In {judged} scans, it covered {ours['covered']:.0%} of the points that later scans "
-        f"measured between the beams. Its false points came to about {ours['trails']:.0f} a scan. "
-        f"The beams alone covered {alone['covered']:.0%}. A pile of the last ten scans covered "
-        f"{pile['covered']:.0%}, with {pile['trails']:.0f} points in free space."
+        f"{_no_drive(board, longest)}. So the truth is {restored - kept} of its beams, "
+        f"which were withheld from {scans} scans."
     )
+    if not real_task:
+        text += (
+            f" Going from {kept} beams to {restored} bridges wider gaps than in use, so the verdict "
+            "shows whether this scene suits upsampling, but its figures do not carry over."
+        )
+    if board.at_rest:
+        text += (
+            " What stands before a lidar at rest is upsampled from one scan, "
+            "which helps clustering, but a trained detector little."
+        )
+    return text
+
+
+def _on_movers(ours: Row, alone: Row, pile: Row) -> str:
+    if ours["moving"] is None:
+        return "Nothing moved for long enough to be judged."
+    return (
+        f"On things that move, it covered {ours['moving']:.0%}, against {alone['moving']:.0%} for "
+        f"the beams alone and {pile['moving']:.0%} for the pile."
+    )
+
+
+def verdict(figures: dict[str, Row], model: str) -> dict[str, Any]:
+    """Turn the figures into a `text` on the recommended `method`, and the `settings` to use, if any."""
+    alone, pile = figures[INPUT_ALONE], figures[PILE]
+    settings = {} if model == "fast" else {"model": model}
+    method = model
+    one_scan, carried = (figures.get(model + each) for each in (ONE_SCAN, FOR_DETECTORS))
+    if one_scan and _beats(one_scan, figures[model]):
+        method += ONE_SCAN
+        settings |= {"memory": "0"}
+    elif carried and _is_safe(carried) and not _beats(figures[model], carried):
+        method += FOR_DETECTORS
+    ours = figures[method]
+
+    covers_more = ours["covered"] > alone["covered"] + _CLEAR_GAIN
+    helps = covers_more and _is_safe(ours) and not _beats(pile, ours)
+    if not helps:
+        opening = "Upsampling does not beat what you can do without it here."
+    elif _beats(ours, pile) or ours["covered"] > _CLEAR_RATIO * pile["covered"]:
+        opening = "Upsampling helps here, and beats a pile of the last scans."
+    else:
+        opening = "Upsampling helps here, but does not clearly beat a pile of the last scans."
+    text = (
+        f"{opening} It covered {ours['covered']:.0%} of the surfaces between the beams, with about "
+        f"{ours['false_points']:.0f} false points a scan. {_on_movers(ours, alone, pile)}"
+    )
+
     words = " ".join(f"{name}:={value}" for name, value in settings.items())
     advice = f"Use {words}." if words else "Use the default settings."
-    if carried is not ours:
+    if ours is carried:
         advice += (
-            f" For a detector, add layout:=pv-rcnn or layout:=autoware, which carry earlier points too: "
-            f"they covered {carried['covered']:.0%}, with {carried['trails']:.0f} points in free space."
+            " These figures are for a detector's layout, which has earlier points too: "
+            "add layout:=autoware, pv-rcnn or annotated. For a mapper, keep the default layout."
         )
     return {
         "helps": helps,
+        "method": method,
         "text": text,
         "advice": advice if helps else "",
         "settings": settings if helps else None,

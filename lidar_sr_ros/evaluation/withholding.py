@@ -108,7 +108,7 @@ class Task:
         output = np.where(self.withheld[..., None], np.nan, self.truth)
         if generated:
             points = self.dense.points(np.where(generated.range > 0, generated.range, np.nan))
-            output[self.withheld[:, 0]] = np.stack(points, -1).reshape(-1, *output.shape[1:])
+            output[self.withheld[:, 0]] = np.moveaxis(points, 0, -1).reshape(-1, *output.shape[1:])
         return output
 
 

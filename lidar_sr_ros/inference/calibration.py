@@ -20,7 +20,8 @@ def _table(knots: tuple[float, ...]) -> np.ndarray:
 def _look_up(table: np.ndarray, scores: np.ndarray) -> np.ndarray:
     chances = np.empty_like(scores)
     for i in range(len(scores)):
-        chances[i] = table[np.uint32(min(max(np.int32(scores[i] * np.float32(_STEPS)), 0), _STEPS))]
+        step = int(scores[i] * np.float32(_STEPS))
+        chances[i] = table[np.uint32(min(max(step, 0), _STEPS))]
     return chances
 
 

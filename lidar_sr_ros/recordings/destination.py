@@ -9,7 +9,8 @@ from typing import Protocol
 
 import numpy as np
 from rosbags.convert.converter import LATCH
-from ruamel.yaml import YAML, YAMLError
+from ruamel.yaml import YAML
+from ruamel.yaml.error import YAMLError
 
 from lidar_sr_ros.cloud.codec import as_records
 from lidar_sr_ros.errors import RecordingError, one_line

@@ -97,13 +97,13 @@ def _along_rays(ranges: np.ndarray, beams: np.ndarray, columns: np.ndarray) -> n
     xyz = np.empty((3, *ranges.shape), np.float32)
     for row in range(len(ranges)):
         level, rise, forward, side, height, cosine, sine = beams[row]
-        for i in range(ranges.shape[1]):
+        for i in range(len(ranges[0])):
             ahead = ranges[row, i] * level + forward
             x = ahead * cosine - side * sine
             y = ahead * sine + side * cosine
             xyz[0, row, i] = x * columns[0, i] - y * columns[1, i]
             xyz[1, row, i] = x * columns[1, i] + y * columns[0, i]
-        for i in range(ranges.shape[1]):
+        for i in range(len(ranges[0])):
             xyz[2, row, i] = ranges[row, i] * rise + height
     return xyz
 
@@ -116,7 +116,7 @@ def _on_rays(
     off = np.empty_like(ranges)
     for row in range(len(ranges)):
         level, rise, forward, side, height, cosine, sine = beams[row]
-        for i in range(ranges.shape[1]):
+        for i in range(len(ranges[0])):
             x = xyz[0, row, i] * columns[0, i] + xyz[1, row, i] * columns[1, i]
             y = xyz[1, row, i] * columns[0, i] - xyz[0, row, i] * columns[1, i]
             ahead = x * cosine + y * sine - forward

@@ -82,7 +82,7 @@ class SensorModel:
         """Return each return's row."""
         ring = None if self.rings is None else fields.rings(points, returns.index)
         if self.rings is not None and ring is not None and (known := self.rings[ring]).min() >= 0:
-            return known
+            return np.asarray(known)
         return nearest_beams(returns, (self.beams.altitude, self.beams.height))[0]
 
     def even_grid(self, shape: tuple[int, ...]) -> Grid | None:

@@ -135,6 +135,6 @@ class RangeImage:
         edge = (self.range[1:] * self.range[:-1] > 0) & (
             np.abs(z[1:] - z[:-1]) > _LEVEL_STEP * np.abs(z[1:])
         )
-        standing = np.count_nonzero(edge & (reach[:-1] > _JUMP * reach[1:]))
+        standing = int(np.count_nonzero(edge & (reach[:-1] > _JUMP * reach[1:])))
         hanging = np.count_nonzero(edge & (reach[1:] > _JUMP * reach[:-1]))
         return bool(hanging > _MORE_HANGING * max(standing, _FEWEST_EDGES * self.range.size))

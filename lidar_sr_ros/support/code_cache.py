@@ -81,7 +81,7 @@ class CodeCache(NullCache):  # type: ignore[misc]
         options = numba.config.BOUNDSCHECK, int(numba.config.OPT)
         return f"{self._name}-{_digest(signature, codegen.magic_tuple(), libraries, options)}-"
 
-    def load_overload(self, sig: Any, target_context: Any) -> CompileResult | None:
+    def load_overload(self, sig: Any, target_context: Any) -> Any:
         """Return the code for these types of arguments, or None if no folder has it whole."""
         target_context.refresh()
         name = self._prefix(sig, target_context.codegen()) + self._source

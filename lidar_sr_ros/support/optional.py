@@ -17,6 +17,7 @@ _EXTRAS = {
     "bench": ("onnx",),
     "train": ("onnxscript", "torch"),
     "federate": ("cryptography", "flwr", "grpc"),
+    "view": ("rerun",),
     "velodyne": ("velodyne_decoder",),
 }
 

@@ -178,7 +178,7 @@ def test_detectors_get_earlier_points_at_their_places_and_mappers_get_none(drive
         f"topic=/to{n} layout={name}"
         for n, name in enumerate(("pv-rcnn", "autoware-aedt", "lio-sam", "fast-lio"))
     ]
-    alone = "topic=/alone layout=autoware measured_only=true"
+    alone = "topic=/alone layout=autoware-aedt measured_only=true"
     cloud, plain, marked, *mappers, safe, _ = last(
         drive, mount=DETECTOR["mount"], extra_outputs=[*extra, alone]
     )

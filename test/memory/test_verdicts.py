@@ -7,7 +7,9 @@ from lidar_sr_ros.memory import free_space
 from lidar_sr_ros.memory.earlier import Doubt
 from lidar_sr_ros.memory.local_map import STEADY
 from lidar_sr_ros.memory.things import judgement
-from lidar_sr_ros.memory.things.tracks import STATE, Verdict
+from lidar_sr_ros.memory.things.footprints import footprints_of
+from lidar_sr_ros.memory.things.segments import returns_of
+from lidar_sr_ros.memory.things.tracks import STATE, Tracks, Verdict
 
 
 def states(**fields):
@@ -18,9 +20,9 @@ def states(**fields):
     return state
 
 
-def verdict(misfit=0.1, sureness=5.0, **fields):
+def verdict(misfit=0.1, sureness=5.0, length=4.0, **fields):
     (state,) = states(**fields)
-    judgement._decide(state, misfit, sureness, False, 0.1)
+    judgement._decide(state, misfit, sureness, False, length, 0.1)
     return state["verdict"]
 
 
@@ -31,6 +33,7 @@ def verdict(misfit=0.1, sureness=5.0, **fields):
         {"misfit": 0.6},
         {"sureness": 2.0},
         {"hits": 2},
+        {"length": 21.0},
         {"velocity": (2, 0)},
         {"velocity": (0.8, 0), "evidence": 3},
     ],
@@ -49,7 +52,7 @@ def test_a_track_that_is_not_met_ends(kind, longest):
 
 @pytest.mark.parametrize(("appeared", "lost"), [(5, False), (40, True)])
 def test_a_track_at_rest_is_lost_if_its_thing_keeps_entering_free_space(appeared, lost):
-    sighting = judgement.Sighting(*np.array([[100], [appeared], [15], [False]]))
+    sighting = judgement.Sighting(*np.array([[100], [appeared], [15], [False], [4]]))
     assert judgement.lost_tracks(states(velocity=(0, 0)), sighting, np.zeros(1)) == lost
 
 
@@ -77,3 +80,29 @@ def test_a_match_that_pulls_a_track_nearer_is_a_jolt(shift, jolted):
     state = states(hits=20)
     judgement.note_jolts(state, np.array([shift]), 0.1)
     assert (state["jolted"] > 0) == jolted
+
+
+def test_a_second_jolt_in_a_row_shows_a_wrong_track():
+    state = states(hits=20)
+    pulls = [-0.3, 0, -0.3, -0.3]
+    wrong = [judgement.note_jolts(state, np.array([[each, 0]]), 0.1)[0] for each in pulls]
+    assert wrong == [False, False, False, True]
+
+
+def test_a_long_thing_that_seems_to_creep_is_not_believed():
+    slow = {"velocity": (2, 0), "evidence": 3}
+    assert verdict(**slow) == verdict(length=16.0) == Verdict.MOVING
+    assert verdict(length=16.0, **slow) == Verdict.DOUBTFUL
+
+
+@pytest.mark.parametrize(
+    ("distance", "resting", "erases"), [(7, True, True), (7, False, False), (15, True, False)]
+)
+def test_only_a_near_thing_before_a_resting_lidar_leaves_the_map_at_once(distance, resting, erases):
+    state = states(centre=(distance, 0), verdict=Verdict.MOVING, travelled=0.2)
+    tracks = Tracks.none().with_new(state)
+    no_returns = returns_of(
+        np.zeros((3, 32), "f4"), np.zeros((4, 8), "f4"), np.zeros(8, "f4"), np.zeros((72, 72), "f4")
+    )
+    (found,) = footprints_of(tracks, no_returns, np.zeros(0, int), resting).verdicts
+    assert found == (Verdict.MOVING if erases else Verdict.DOUBTFUL)

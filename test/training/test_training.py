@@ -13,6 +13,7 @@ from lidar_sr_ros.inference.gpu import GpuBackend
 from lidar_sr_ros.inference.model import SHIPPED, Model
 from lidar_sr_ros.inference.predictor import dropout_factors
 from lidar_sr_ros.inference.weights import restore
+from lidar_sr_ros.networks.fusion import Fusion
 from lidar_sr_ros.support.threads import Threads
 from lidar_sr_ros.training import loop
 from lidar_sr_ros.training.batches import Batches
@@ -46,7 +47,7 @@ def test_a_memory_network_learns_from_a_drive(tmp_path):
     write_drive(tmp_path / "bag", map(dense_scan, range(6)))
     data = {"data": (str(tmp_path / "bag"),), "scans": 0, "scales": (4,)}
     recipe = Recipe("fusion", steps=1, **data)
-    batch = Batches(recipe, [], load(recipe).scans)(999, 16, 64)
+    batch = Batches(recipe, [], load(recipe, Fusion.evidence).scans)(999, 16, 64)
 
     def loss(steps):
         network = run(Recipe("fusion", steps=steps, **data), tmp_path / f"{steps}.ckpt").network()
@@ -59,8 +60,8 @@ def test_a_memory_network_is_checked_on_a_whole_drive_that_it_did_not_learn_from
     for name, count in (("first", 6), ("second", 5)):
         write_drive(tmp_path / name, map(dense_scan, range(count)))
     data = str(tmp_path / "first"), str(tmp_path / "second")
-    both = load(Recipe("fusion", data=data, scales=(4,), holdout=0.0))
-    recorded = load(Recipe("fusion", data=data, scales=(4,)))
+    both = load(Recipe("fusion", data=data, scales=(4,), holdout=0.0), Fusion.evidence)
+    recorded = load(Recipe("fusion", data=data, scales=(4,)), Fusion.evidence)
     assert [len(each) for each in both.scans] == [
         *map(len, recorded.scans),
         len(recorded.held_drives),

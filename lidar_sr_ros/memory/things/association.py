@@ -8,7 +8,7 @@ from lidar_sr_ros.sensor.reproject import Locator, column_of
 from lidar_sr_ros.support.jit import compiled
 
 _FOOTPRINT_SCANS = 6  # of a track's newest points, that show where it is expected
-_LONGEST = 20.0  # metres; a longer segment is no road user
+LONGEST = 20.0  # metres; a longer segment is no road user
 _WIDEST = 1.4  # metres of standard deviation across it, likewise
 _HIGHEST_FOOT = 2.0  # metres over the ground; a segment that lies wholly above it hangs in the air
 _OTHER_VELOCITY = 1.5  # metres a second, from which two things that touch stay two
@@ -73,7 +73,7 @@ def _outlines(returns: Returns) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         x, y = centres[segment]
         xx, yy, xy = squares[segment] / sizes[segment]
         across = (xx + yy - x * x - y * y) / 2 - np.hypot((xx - x * x - yy + y * y) / 2, xy - x * y)
-        fits_a_road = length < _LONGEST and across < _WIDEST**2
+        fits_a_road = length < LONGEST and across < _WIDEST**2
         possible[segment] = fits_a_road and low[segment, 2] < _HIGHEST_FOOT
     return sizes, centres, possible
 

@@ -15,6 +15,7 @@ from lidar_sr_ros.support.jit import compiled
 _LOWEST, _HIGHEST = 0.18, 4.2  # metres over the ground, between which a point may be a road user's
 _SPREAD = 9  # cells through which a verdict passes from a return to the rest of its thing
 _GONE = 1.0  # metres of travel, after which a thing takes its points out of the map at once
+_NEAR = 12.0  # metres from a resting sensor, within which it does so from the start
 _WAKE_SCANS = 6  # in which a thing's earlier places count as its own
 _FEWEST_THROUGH = 3  # of a thing's tested points, from which it may have crept away
 _STRIDE = 4  # every so-many of its points are tested
@@ -30,7 +31,7 @@ class Footprints(NamedTuple):
 
 
 @compiled
-def footprints_of(tracks: Tracks, returns: Returns, owner: np.ndarray) -> Footprints:
+def footprints_of(tracks: Tracks, returns: Returns, owner: np.ndarray, resting: bool) -> Footprints:
     """Gather the cells of a scan's returns, and those that its moving things have just left.
 
     A track that moves or is doubtful is one thing, and so is each other segment.
@@ -41,7 +42,8 @@ def footprints_of(tracks: Tracks, returns: Returns, owner: np.ndarray) -> Footpr
         verdicts[track] = max(state.verdict, Verdict.STANDING.value)
         if state.adrift:
             verdicts[track] = max(verdicts[track], Verdict.DOUBTFUL.value)
-        if state.travelled < _GONE:  # a false alarm then costs the map nothing
+        is_near = resting and np.hypot(state.centre[0], state.centre[1]) < _NEAR
+        if state.travelled < _GONE and not is_near:  # a false alarm then costs the map nothing
             verdicts[track] = min(verdicts[track], Verdict.DOUBTFUL.value)
     cells = np.empty(len(owner) + tracks.points.shape[1], np.int32)
     things = np.empty(len(cells), np.int32)
@@ -143,8 +145,8 @@ def verdicts_on_map(
     found = np.empty(len(cells), np.uint8)
     for i, cell in enumerate(cells):
         found[i] = verdicts[view[cell]]
-    for i in np.flatnonzero((cells[: len(steady)] > 0) & ~steady):
-        place = located.row[i], located.column[i], located.range[i]
+    for unsteady in np.flatnonzero((cells[: len(steady)] > 0) & ~steady):
+        place = located.row[unsteady], located.column[unsteady], located.range[unsteady]
         if beam_outcome(ranges, altitude, *place) == THROUGH:
-            found[i] = max(found[i], passed)
+            found[unsteady] = max(found[unsteady], passed)
     return found

@@ -11,6 +11,7 @@ from lidar_sr_ros.memory.beams import doubts_of, rays_through
 from lidar_sr_ros.memory.earlier import Doubt
 from lidar_sr_ros.memory.local_map import STEADY
 from lidar_sr_ros.memory.moving import APPEARED
+from lidar_sr_ros.memory.things.association import LONGEST
 from lidar_sr_ros.memory.things.levelled import LevelScan
 from lidar_sr_ros.memory.things.tracks import (
     FIRST_X,
@@ -38,10 +39,24 @@ _NO_EVIDENCE, _PROOF = 0.2, 1.5
 _BRISK, _SLOW_PROOF = 3.0, 2.6  # metres a second; and the evidence below that
 _VACATED_SCANS, _MOST_TESTED = 3, 64  # the age and the number of the points whose places are tested
 _LONGEST_SLIDE = 2.5  # metres that a beam can slide over a parked car
+_LONGEST_SLOW = 13.0  # metres; a longer thing that seems to creep is rather a wall
 _LONGEST_REST = 1.5  # seconds after which a thing that has stopped goes back to the map
 _REST_A_METRE = 0.5  # seconds of that, which each metre of travel earns
 _JOLT, _JOLT_SHARE = 0.1, 0.005  # metres, and of range, by which a match comes unexpectedly nearer
 _LONGEST_MISSED, _LONGEST_MISSED_OTHERS = 0.55, 0.15  # seconds, for a thing that moves and others
+
+
+@compiled
+def _lengths(members: Members, xyz: np.ndarray) -> np.ndarray:
+    lengths = np.zeros(len(members.starts) - 1)
+    for track in range(len(lengths)):
+        west = south = np.inf
+        east = north = -np.inf
+        for i in members.returns[members.starts[track] : members.starts[track + 1]]:
+            west, east = min(west, xyz[0, i]), max(east, xyz[0, i])
+            south, north = min(south, xyz[1, i]), max(north, xyz[1, i])
+        lengths[track] = np.hypot(max(east - west, 0), max(north - south, 0))
+    return lengths
 
 
 class Sighting(NamedTuple):
@@ -51,18 +66,25 @@ class Sighting(NamedTuple):
     appeared: np.ndarray  # those that stand where an earlier scan saw free space
     witnesses: np.ndarray  # rays that make 1 of evidence
     still: np.ndarray  # whether it plainly stands
+    lengths: np.ndarray  # of its returns, in metres
 
     @classmethod
     def of(
-        cls, state: np.ndarray, members: Members, owner: np.ndarray, flags: np.ndarray
+        cls,
+        state: np.ndarray,
+        members: Members,
+        owner: np.ndarray,
+        flags: np.ndarray,
+        xyz: np.ndarray,
     ) -> "Sighting":
-        """Sum up the `flags` of the returns, by their `owner`."""
+        """Sum up the `flags` and the places of the returns, by their `owner`."""
         sizes = np.diff(members.starts)
         steady = np.bincount(owner + 1, flags & STEADY > 0, len(state) + 1)[1:]
         appeared = np.bincount(owner + 1, flags & APPEARED > 0, len(state) + 1)[1:]
         witnesses = (_WITNESS_SHARE * sizes).clip(_FEWEST_WITNESSES, _MOST_WITNESSES)
         unchanged = (sizes > 0) & (steady >= _STILL_SHARE * sizes) & (appeared < witnesses / 2)
-        return cls(sizes, appeared, witnesses, unchanged & (state["verdict"] != Verdict.MOVING))
+        still = unchanged & (state["verdict"] != Verdict.MOVING)
+        return cls(sizes, appeared, witnesses, still, _lengths(members, xyz))
 
 
 def lost_tracks(state: np.ndarray, sighting: Sighting, sureness: np.ndarray) -> np.ndarray:
@@ -73,15 +95,20 @@ def lost_tracks(state: np.ndarray, sighting: Sighting, sureness: np.ndarray) -> 
     return lost
 
 
-def note_jolts(state: np.ndarray, shifts: np.ndarray, elapsed: float) -> None:
+def note_jolts(state: np.ndarray, shifts: np.ndarray, elapsed: float) -> np.ndarray:
     """Mark the settled tracks that a match has pulled towards the sensor.
 
     A beam that drops from a windscreen to a bumper does that, and leaves the old bumper in the air.
+    Return which tracks have been pulled twice in a row, and so had a wrong velocity.
     """
     distances = np.hypot(*state["centre"].T)
     pull = -(shifts * state["centre"]).sum(1) / (distances + 1e-9)
     jolted = (pull > _JOLT + _JOLT_SHARE * distances) & (state["hits"] > SETTLED + 1)
-    state["jolted"] = np.where(jolted, elapsed / 2, state["jolted"] + elapsed * (state["jolted"] > 0))
+    again: np.ndarray = jolted & (state["jolted"] > 0) & (state["jolted"] < elapsed)
+    state["jolted"] = np.where(
+        jolted, elapsed / 2, state["jolted"] + elapsed * (state["jolted"] > 0)
+    )
+    return again
 
 
 @compiled
@@ -119,7 +146,9 @@ def _is_proven(state: Any, speed: float, blur: float, misfit: float, sureness: f
 
 
 @compiled
-def _decide(state: Any, misfit: float, sureness: float, still: bool, elapsed: float) -> None:
+def _decide(
+    state: Any, misfit: float, sureness: float, still: bool, length: float, elapsed: float
+) -> None:
     """Give a track that was met its verdict."""
     speed = np.hypot(state.velocity[0], state.velocity[1])
     blur = _BLUR * np.hypot(state.centre[0], state.centre[1])
@@ -132,7 +161,8 @@ def _decide(state: Any, misfit: float, sureness: float, still: bool, elapsed: fl
     if goes_on or _is_proven(state, speed, blur, misfit, sureness):
         state.travelled = state.travelled if was_moving else 0
         state.travelled += 0 if resting else speed * elapsed
-        state.verdict = Verdict.MOVING.value
+        fits_a_road = length < (LONGEST if was_moving or speed > _BRISK else _LONGEST_SLOW)
+        state.verdict = Verdict.MOVING.value if fits_a_road else Verdict.DOUBTFUL.value
         return
 
     suspect = speed > _CREEPING + blur / 2 and sureness > _SUSPECT
@@ -162,7 +192,8 @@ def _decide_all(
         state.hits += 1
         rays = (sighting.appeared[track] + vacated[track]) / sighting.witnesses[track]
         state.evidence = _EVIDENCE_KEPT * state.evidence + min(rays, _MOST_EVIDENCE)
-        _decide(state, misfits[track], sureness[track], sighting.still[track], elapsed)
+        seen = sighting.still[track], sighting.lengths[track]
+        _decide(state, misfits[track], sureness[track], *seen, elapsed)
 
 
 def judge(

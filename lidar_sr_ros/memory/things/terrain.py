@@ -89,6 +89,15 @@ def patch_of(x: Any, y: Any) -> Any:
 
 
 @compiled
+def heights_over(terrain: np.ndarray, xyz: np.ndarray) -> np.ndarray:
+    """Return the metres of (3, N) points of the level frame over the ground."""
+    heights: np.ndarray = xyz[2].copy()
+    for i in range(len(heights)):
+        heights[i] -= terrain[_cell(xyz[0, i]), _cell(xyz[1, i])]
+    return heights
+
+
+@compiled
 def _fill(terrain: np.ndarray, known: np.ndarray) -> None:
     """Give each cell without a sample the height of the nearest one that has some."""
     distance = np.where(known, 0, 2 * _CELLS)
@@ -110,8 +119,8 @@ def terrain_of(xyz: np.ndarray, ranges: np.ndarray, traffic: np.ndarray) -> np.n
     """
     covered = np.zeros((_CELLS, _CELLS), np.bool_)
     for i in range(traffic.shape[1]):
-        x, y = np.int64(_cell(traffic[0, i])), np.int64(_cell(traffic[1, i]))
-        covered[max(x - 1, 0) : x + 2, max(y - 1, 0) : y + 2] = True
+        along, across = np.int64(_cell(traffic[0, i])), np.int64(_cell(traffic[1, i]))
+        covered[max(along - 1, 0) : along + 2, max(across - 1, 0) : across + 2] = True
     sums = np.zeros((_CELLS, _CELLS), np.float32)
     counts = np.zeros((_CELLS, _CELLS), np.float32)
     for column in range(0, ranges.shape[1], 2):

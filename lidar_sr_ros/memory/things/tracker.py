@@ -84,7 +84,7 @@ def track(before: Things | None, level: LevelScan, flags: np.ndarray) -> Things:
     tracks = tracks.with_new(kalman.new_states(new))
     state = tracks.state
     members = members_of(owner, len(state))
-    sighting = Sighting.of(state, members, owner, flags)
+    sighting = Sighting.of(state, members, owner, flags, returns.xyz)
 
     lost = judgement.lost_tracks(state, sighting, kalman.significance(state))
     kalman.reopen(state, lost, elapsed)
@@ -102,7 +102,8 @@ def track(before: Things | None, level: LevelScan, flags: np.ndarray) -> Things:
     shift_points(tracks, matches.shift, turns, level.terrain)
 
     judgement.judge(tracks, level, sighting, matches.misfit, sureness, elapsed)
-    judgement.note_jolts(state, matches.shift, abs(elapsed))
+    for each in np.flatnonzero(judgement.note_jolts(state, matches.shift, abs(elapsed))).tolist():
+        forget(tracks, each, 1)
     watch_ranges(state, returns, members, abs(elapsed), level.is_resting)
     undo_sweep(tracks)
     carried = carry_along(tracks, level, members, matches.misfit, elapsed)
@@ -113,7 +114,7 @@ def track(before: Things | None, level: LevelScan, flags: np.ndarray) -> Things:
         level,
         renew(tracks, judgement.survivors(state), returns, members, intensity),
         carried,
-        footprints_of(tracks, returns, owner),
+        footprints_of(tracks, returns, owner, level.is_resting),
         returns.pixel[moving],
         level.turn_to_sensor(state["velocity"]).take(owner[moving], 1),
     )

@@ -52,7 +52,10 @@ STATE = np.dtype(
         ),  # a place at the range of its nearer side, fixed while the sensor rests
         ("anchor_size", "i8"),  # its number of returns then; 0 for no anchor
         ("adrift", "f8"),  # seconds for which it has been away from there
-        ("jolted", "f8"),  # the age from which a surprising match has left its points in doubt; or 0
+        (
+            "jolted",
+            "f8",
+        ),  # the age from which a surprising match has left its points in doubt; or 0
         ("verdict", "u1"),
     ],
     align=True,
