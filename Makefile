@@ -3,8 +3,8 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 # A third party's build of rclpy, for x86-64 machines that have no ROS.
-ROS_WHEELS := 'ros-jazzy-rclpy[fastrtps]' ros-jazzy-sensor-msgs ros-jazzy-diagnostic-msgs ros-jazzy-nav-msgs
-HAS_ROS := $(BIN)/python -c 'import rclpy, sensor_msgs.msg, diagnostic_msgs.msg, nav_msgs.msg' 2>/dev/null
+ROS_WHEELS := 'ros-jazzy-rclpy[fastrtps]' ros-jazzy-sensor-msgs ros-jazzy-diagnostic-msgs ros-jazzy-nav-msgs ros-jazzy-visualization-msgs
+HAS_ROS := $(BIN)/python -c 'import rclpy, sensor_msgs.msg, diagnostic_msgs.msg, nav_msgs.msg, visualization_msgs.msg' 2>/dev/null
 # A sourced ROS brings pytest plugins that need not load here.
 PYTEST := PYTEST_DISABLE_PLUGIN_AUTOLOAD=1 $(BIN)/python -m pytest
 

@@ -1,5 +1,5 @@
 <?xml version="1.0" encoding="UTF-8"?>
-<!-- Fast DDS for large clouds. Every process that publishes one needs it: see docs/node.md. -->
+<!-- Fast DDS for large clouds. Every process that publishes one needs it: see docs/run.md. -->
 <profiles xmlns="http://www.eprosima.com/XMLSchemas/fastRTPS_Profiles">
   <transport_descriptors>
     <transport_descriptor>

@@ -1,4 +1,4 @@
-"""No import runs against the arrows of docs/architecture.md."""
+"""No import runs against the arrows of docs/design.md."""
 
 import ast
 

@@ -20,6 +20,7 @@ COMMANDS = (
     "export",
     "federate",
     "bench",
+    "results",
     "reproduce",
     "compile",
 )

@@ -53,7 +53,7 @@ def _report(checkpoint: "Checkpoint") -> None:
         )
     if "before" in verdict:
         found = " and ".join(faults(verdict))
-        better = f"The result is better than {start} on these scans, with no more ghosts."
+        better = f"The result is better than {start} on these scans, with no more points off the surface."
         print(f"KEEP USING {start}: the result {found}." if found else better)
 
 

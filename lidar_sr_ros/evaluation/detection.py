@@ -93,11 +93,17 @@ class Detections:
         """Return whether a scan counts. With labels, only the labelled ones do."""
         return not self._options.labels or Path(self._options.labels, f"{name}.txt").exists()
 
-    def add(self, name: str, found: dict[str, list[Box]], mount: tuple[float, ...]) -> None:
-        """Add one scan's boxes, by variant."""
+    def add(
+        self,
+        name: str,
+        found: dict[str, list[Box]],
+        mount: tuple[float, ...],
+        label: Path | None = None,
+    ) -> None:
+        """Add one scan's boxes, by variant. Its `label` file may lie outside the folder of labels."""
         options = self._options
-        path = Path(self._options.labels, f"{name}.txt")
-        if not options.labels:
+        path = label or Path(options.labels, f"{name}.txt")
+        if not (label or options.labels):
             self._reference = ORIGINAL if ORIGINAL in found else LOOKAHEAD
             truth = [
                 each for each in found.pop(self._reference, []) if each.score >= options.box_score

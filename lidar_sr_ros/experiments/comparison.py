@@ -99,7 +99,9 @@ def reproduce(options: ReproduceOptions, folder: Path) -> None:
     counts = ", ".join(f"{len(each)} at x{scale}" for scale, each in scored.items())
     text = [
         f"{options.minutes:g} minutes each. Scans scored: {counts}. The paper's figures are in brackets.",
-        markdown([["Scale", "Method", *(key.upper() for key in _COLUMNS), "Ghosts"], *rows]),
+        markdown(
+            [["Scale", "Method", *(key.upper() for key in _COLUMNS), "Off the surface"], *rows]
+        ),
         markdown(budgets),
     ]
     save(folder, "comparison", "\n\n".join(text), results, plot)

@@ -31,7 +31,7 @@ def street_drive(count: int, columns: int = 1024) -> list[np.ndarray]:
 
 
 def endless_avenue(count: int = 100, step: float = 0.4) -> list[np.ndarray]:
-    """Simulate clouds `step` metres apart, among boxes that repeat.
+    """Simulate clouds `step` metres apart, among boxes that repeat, and through traffic.
 
     Played in a loop, they lead ever on.
     """
@@ -42,12 +42,18 @@ def endless_avenue(count: int = 100, step: float = 0.4) -> list[np.ndarray]:
     )
     boxes = np.stack([low, low + random.uniform(0.5, (5, 3, 9), low.shape)], 1)
     boxes = np.concatenate([boxes + np.array([period * each, 0, 0]) for each in range(-2, 3)])
+    # Cars come the other way, and drive ahead, at speeds that let the loop close.
+    cars = np.array(
+        [[(x, y, -1.6), (x + 4.3, y + 1.8, -0.3)] for x in (0, 13, 27) for y in (1.6, -3.4)]
+    )
+    cars = np.concatenate([cars + np.array([period * each, 0, 0]) for each in range(-3, 4)])
+    speeds = np.where(cars[:, :1, 1:2] > 0, -1, 2) * np.array([step, 0, 0])
     grid = Rays(Beams(OS1_16, *np.zeros((4, 16))), -TURN * (np.arange(1024) + 0.5) / 1024)
     rays = np.array(grid.points(np.ones((16, 1024), np.float32)))
     clouds = []
     for index in range(count):
         ranges = np.where(rays[2] < 0, -_HEIGHT / rays[2], np.inf)
-        for box in (boxes - np.array([step * index, 0, 0])).astype(np.float32):
+        for box in (np.vstack([boxes, cars + speeds * index]) - (step * index, 0, 0)).astype("f4"):
             ends = box[:, :, None, None] / rays
             enter = ends.min(0).max(0)
             leave = ends.max(0).min(0)

@@ -84,6 +84,6 @@ def reproduce(options: ReproduceOptions, folder: Path) -> None:
     text = [
         f"{len(fleet)} vehicles of {simulated.scans} scans, {plan.rounds} rounds of {plan.steps} steps, "
         f"scored on {len(scored)} scans. The paper's figures, for its U-Net, are in brackets.",
-        markdown([["Network", "Scheme", "L1", "Recovered", "Ghosts"], *rows]),
+        markdown([["Network", "Scheme", "L1", "Recovered", "Off the surface"], *rows]),
     ]
     save(folder, "federated", "\n\n".join(text), results, plot)

@@ -1,4 +1,4 @@
-"""Feed the real node an endless drive at 20 Hz, with bad clouds mixed in, and watch its memory.
+"""Feed the real node an endless drive through traffic at 20 Hz, with some bad clouds, and watch its memory.
 
 python -m lidar_sr_ros.experiments.soak [MINUTES]
 """
@@ -16,6 +16,8 @@ from lidar_sr_ros.experiments.timing import memory_mb
 
 _RATE, _LOOP = 20, 12_000  # Hz; scans after which the stamps start again, as a looping bag's do
 _MOST_GROWTH_MB = 20
+_BAD_SECONDS = 15  # of each minute; the rest lets the map and the tracks fill
+_COUNTS = "rejected", "dropped", "lost", "failed", "memory_scans", "tracks", "moving_tracks"
 _INFINITE_SHARE = 0.01  # of the points of a partly infinite cloud
 
 
@@ -57,7 +59,7 @@ def soak(minutes: int) -> bool:
         for index in range(1, minutes * 60 * _RATE + 1):
             points = scans[index % len(scans)]
             stamp = (index % _LOOP + 1) * 10**9 // _RATE
-            bad = index % 10 == 0
+            bad = index % 10 == 0 and index // _RATE % 60 < _BAD_SECONDS
             probe.publisher.publish(
                 _spoilt(points, stamp, index // 10 % 7, random)
                 if bad
@@ -72,10 +74,7 @@ def soak(minutes: int) -> bool:
             if index % (60 * _RATE) == 0:
                 memory.append(memory_mb(probe.process.pid, "VmRSS"))
                 figures = {each.key: each.value for each in statuses[-1][1].status[0].values}
-                counts = ", ".join(
-                    f"{figures[key]} {key}"
-                    for key in ("rejected", "dropped", "lost", "failed", "memory_scans")
-                )
+                counts = ", ".join(f"{figures[key]} {key}" for key in _COUNTS)
                 print(
                     f"minute {len(memory)}: {memory[-1]:.1f} MB; {index} sent, {answers} answered, {counts}",
                     flush=True,

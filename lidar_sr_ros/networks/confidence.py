@@ -26,7 +26,7 @@ _GROUNDED, _GROUNDED_SHARE = 0.17, 0.017
 _FIRST_WEIGHT = 0.2  # of the first estimate's loss, beside the last one's
 _LINEAR_WEIGHT = 0.06  # of the error in metres, which keeps a slope where the concave loss is flat
 _EXPOSED_WEIGHT = 10.0  # of an exposed point in the loss, since they are so few
-_EXPOSED_COST = 5.0  # beside 1 for missing every surface
+_EXPOSED_COST = 4.0  # beside 1 for missing every surface
 
 
 def assessed(ranges: Tensor, assessments: list[Tensor], *, training: bool) -> Tensors:

@@ -15,7 +15,8 @@ from lidar_sr_ros.networks import Network
 from lidar_sr_ros.training.data import INPUT_BEAMS, DenseScan
 
 _KNOTS = 41  # evenly spaced scores at which the calibration is stored
-_COMPARED = {"recovered": "{:.1%}", "ghosts": "{:.2%}", "phantoms": "{:.0f}", "iou": "{:.3f}"}
+_COMPARED = {"recovered": "{:.1%}", "ghosts": "{:.2%}", "iou": "{:.3f}"}
+_HEADS = "recovered", "off the surface", "iou"
 _LEAST_GAIN = 0.002  # of recovered or iou, that counts as better
 _GHOST_SLACK = 1.05  # times the starting model's ghosts, above which the result has more
 
@@ -95,7 +96,7 @@ def drive_table(drives: dict[str, dict[str, dict[str, float]]]) -> str:
     """Format a memory network's figures on the drives held out."""
     return "\n".join(
         f"On held-out {kind} drives, {when}: {each['recovered']:.1%} recovered, "
-        f"{each['astray']:.2%} astray"
+        f"{each['astray']:.2%} in free space"
         for kind, figures in drives.items()
         for when, each in figures.items()
     )
@@ -106,12 +107,12 @@ def table(verdict: dict[str, Any]) -> str:
     beams = " or ".join(map(str, verdict["beams"]))
     lines = [
         f"On {verdict['held_out']} held-out scans, from 16 beams to {beams}:",
-        " " * 26 + "".join(f"{name:>11}" for name in _COMPARED),
+        " " * 26 + "".join(f"{name:>17}" for name in _HEADS),
     ]
     for mask in verdict["after"]:
         for when in (each for each in ("before", "after") if each in verdict):
             cells = (form.format(verdict[when][mask][name]) for name, form in _COMPARED.items())
-            lines.append(f"{f'{when}, mask {mask}':26}" + "".join(f"{cell:>11}" for cell in cells))
+            lines.append(f"{f'{when}, mask {mask}':26}" + "".join(f"{cell:>17}" for cell in cells))
     return "\n".join(lines)
 
 
@@ -123,5 +124,5 @@ def faults(verdict: dict[str, Any]) -> list[str]:
     if max(gains) < _LEAST_GAIN or min(gains) < -_LEAST_GAIN:
         found.append("is no better")
     if after["ghosts"] > _GHOST_SLACK * before["ghosts"] + 1e-4:
-        found.append("has more ghosts")
+        found.append("has more points off the surface")
     return found

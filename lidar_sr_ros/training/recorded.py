@@ -67,7 +67,7 @@ def _load(source: Source, recipe: Recipe, share: float, into: Recorded) -> None:
         if len(ranges) < 2 * INPUT_BEAMS:
             raise RecordingError(
                 f"{source.path} has {len(ranges)} beams, and training needs 32 or more: "
-                "a sparser drive has not been found to improve a model (docs/tuning.md)"
+                "a sparser drive has not been found to improve a model (docs/train.md)"
             )
         if sampled.index in learn:
             intensity = sampled.image.brightness.reflectance(sampled.image.points)[

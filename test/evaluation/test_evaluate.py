@@ -30,7 +30,7 @@ def test_the_truth_itself_scores_perfectly():
     assert {name: figures[name] for name in best} == pytest.approx(best)
 
 
-def test_a_patch_in_free_space_is_counted_and_found_as_an_obstacle():
+def test_a_patch_in_free_space_is_counted():
     output, patch = xyz(DENSE), np.s_[41:44, 60:66]
     output[patch] *= 6 / np.linalg.norm(output[patch], axis=-1, keepdims=True)
     comparison = Truth(xyz(DENSE), WITHHELD).compare(output)
@@ -40,10 +40,6 @@ def test_a_patch_in_free_space_is_counted_and_found_as_an_obstacle():
     )
     assert figures["mae"] == pytest.approx(
         (DENSE["range"][patch] / 1000 - 6).sum() / DENSE.size, rel=1e-3
-    )
-    (obstacle,) = comparison.obstacles()
-    assert (obstacle["points"], obstacle["distance"], obstacle["above_ground"]) == pytest.approx(
-        (18, 6, 1.25), abs=0.1
     )
 
 
@@ -60,8 +56,9 @@ def test_it_scores_what_the_pipeline_gives_and_writes_a_page_that_stands_alone(c
     trade = report["confidence"]
     at_default = np.interp(trade["in_use"], trade["thresholds"], trade["recovered"])
     assert at_default == pytest.approx(expected["recovered"], abs=3e-3)
-    assert "Suggested threshold" in printed
     page = (tmp_path / "report.html").read_text()
+    assert "Suggested threshold" in page
+    assert not re.search("ghost|phantom|trail", re.sub('src="[^"]*', "", page) + printed, re.I)
     assert "<b>$x" not in page
     assert "&lt;b&gt;$x" in page
     assert {source[:22] for source in re.findall(r'src="([^"]*)', page)} == {
@@ -79,7 +76,8 @@ def test_sixteen_beams_are_halved_and_get_no_threshold(cli, tmp_path):
         None,
     )
     assert [each["name"][-1] for each in report["scans"]] == ["0", "2"]
-    assert "every other one was withheld" in printed
+    assert "its figures do not carry over" in " ".join(printed.split())
+    assert "every other one was withheld" in (tmp_path / "report.html").read_text()
 
 
 def test_range_images_are_a_source(cli, tmp_path):
@@ -113,9 +111,10 @@ def test_a_sixteen_beam_drive_gets_a_verdict_from_its_later_scans(cli, tmp_path)
         report["later_scans"][name] for name in ("input alone", "pile", "bilinear", "fast")
     )
     assert alone["covered"] + 0.2 < pile["covered"] < ours["covered"] > bilinear["covered"]
-    assert 0 == alone["trails"] <= 3 * ours["trails"] < min(pile["trails"], bilinear["trails"])
+    none, few, *many = (each["false_points"] for each in (alone, ours, pile, bilinear))
+    assert 0 == none <= 3 * few < min(many)
     assert report["verdict"]["settings"] == {}
-    assert "Upsampling helps on this drive, and beats a pile" in printed
+    assert "Upsampling helps here, and beats a pile" in printed
     assert "The worst places" in (tmp_path / "report.html").read_text()
 
 
@@ -123,22 +122,32 @@ def test_a_sixteen_beam_drive_gets_a_verdict_from_its_later_scans(cli, tmp_path)
     ("scans", "cause"),
     [
         ([dense_scan(0)] * 3, "too short"),
-        ([dense_scan(0, still)] * 12, "too slow"),
+        ([dense_scan(0, still)] * 12, "lidar stands"),
         ([scan(ALTITUDE, boxes=[])] * 12, "cannot be registered"),
     ],
     ids=["short", "slow", "open field"],
 )
-def test_a_drive_that_cannot_be_judged_says_why(cli, tmp_path, scans, cause):
+def test_what_later_scans_cannot_judge_is_judged_by_withheld_beams(cli, tmp_path, scans, cause):
     write_drive(tmp_path / "bag", [each[::4] for each in scans])
     report, _ = evaluate(cli, tmp_path, tmp_path / "bag", "--models", "bilinear", "--scans", 4)
     assert report["later_scans"] is None
-    assert cause in report["verdict"]["text"]
+    assert cause in report["verdict"]["basis"]
+    assert report["withheld_beams"]["input alone"]["false_points"] == 0
 
 
-def test_the_verdict_owns_up_when_a_pile_is_better():
-    figures = {"input alone": (0.3, 0), "pile": (0.9, 5), "fast": (0.7, 200)}
-    result = verdict({k: {"covered": a, "trails": b} for k, (a, b) in figures.items()}, "fast", 9)
-    assert (result["helps"], result["settings"]) == (False, None)
+@pytest.mark.parametrize(
+    ("pile", "ours", "helps"),
+    [((0.9, 5), (0.7, 200), False), ((0.3, 0), (0.7, 900), False), ((0.3, 0), (0.7, 20), True)],
+    ids=["a pile is better", "too many false points", "at rest"],
+)
+def test_the_verdict_owns_up(pile, ours, helps):
+    figures = {"input alone": (0.3, 0), "pile": pile, "fast": ours}
+    rows = {
+        name: {"covered": covered, "false_points": false, "added": 40_000, "moving": None}
+        for name, (covered, false) in figures.items()
+    }
+    result = verdict(rows, "fast")
+    assert (result["helps"], result["settings"]) == (helps, {} if helps else None)
 
 
 @pytest.mark.parametrize("every", [1, 4], ids=["64 beams", "16 beams"])

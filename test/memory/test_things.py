@@ -4,7 +4,7 @@ from functools import cache
 
 import numpy as np
 import pytest
-from driving import START, TICK
+from driving import BOXES, START, TICK, dense_scan, still
 from hypothesis import given
 from hypothesis import strategies as st
 from support import blanked, changed, directions, planar_pose, records, xyz
@@ -366,3 +366,9 @@ def test_a_far_cars_bumper_is_not_taken_for_the_ground():
         for each in (traffic[:, :0].copy(), traffic)
     ]
     assert heights[0] > 0.1 > abs(heights[1]) * 3
+
+
+def test_a_van_that_drives_onto_a_scrap_of_its_own_side_keeps_its_track():
+    vans = (((6 + 0.8 * n, -3, -1.5), (11 + 0.8 * n, -1, 0.4)) for n in range(4))
+    *_, cloud = play(dense_scan(0, still, [*BOXES, van])[::4] for van in vans)
+    assert np.median(cloud["vx"][cloud["source"] == MOVING]) == pytest.approx(8, abs=0.5)

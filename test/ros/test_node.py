@@ -359,6 +359,24 @@ def test_the_example_reads_the_same_layout_with_sensor_msgs_py(clean):
     assert example.count(scan_message(clean[1], TICK)) == expected
 
 
+def test_the_example_publishes_the_obstacles_in_the_dense_cloud():
+    pytest.importorskip("pypatchworkpp")
+    from visualization_msgs.msg import MarkerArray
+
+    person = scan(boxes=[((9, -0.4, -1.8), (9.4, 0.4, 0))])
+    with Probe(reliable=True) as probe:
+        example = subprocess.Popen([sys.executable, ROOT / "examples/obstacles.py", "1.8"])
+        try:
+            got = probe.listen("/obstacles/boxes", MarkerArray)
+            probe.connect()
+            probe.until(lambda: probe.publisher.publish(scan_message(person, TICK)) or got)
+        finally:
+            example.send_signal(signal.SIGINT)
+            example.wait(30)
+    (box,) = (each for each in got[0][1].markers if each.scale.z > 1)
+    assert (box.pose.position.x, box.pose.position.y) == pytest.approx((9, 0), abs=0.2)
+
+
 def test_memory_follows_late_odometry_as_the_library_does_and_reports_when_it_ends():
     library = Upsampler(**WITH_ODOMETRY)
     with Probe(WITH_ODOMETRY | {"odometry_mount": list(MOUNT)}, reliable=True) as probe:

@@ -25,7 +25,7 @@ def test_a_stored_model_gives_the_same_cloud(version, points, confidence, backen
 
 
 @pytest.mark.parametrize("backend", ["onnxruntime", "torch"])
-@pytest.mark.parametrize(("version", "points"), [(2, 18458), (3, 18508), (4, 18529), (5, 18506)])
+@pytest.mark.parametrize(("version", "points"), [(2, 18458), (3, 18508), (4, 18529), (5, 18517)])
 def test_a_stored_memory_network_gives_the_same_cloud(backend, version, points):
     pytest.importorskip(backend)
     models = {

@@ -55,7 +55,7 @@ def test_tuning_on_a_bag_recalibrates_and_says_when_it_did_harm(cli, tmp_path, b
     ("after", "faults"),
     [
         ((0.72, 0.33, 0.01), []),
-        ((0.72, 0.33, 0.012), ["has more ghosts"]),
+        ((0.72, 0.33, 0.012), ["has more points off the surface"]),
         ((0.72, 0.2, 0.005), ["is no better"]),
     ],
 )

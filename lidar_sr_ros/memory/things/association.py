@@ -79,10 +79,21 @@ def _outlines(returns: Returns) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
 
 
 @compiled
+def _last_size(tracks: Tracks, track: int) -> int:
+    """Return the number of points that a track has of its last scan."""
+    scans = tracks.points[SCANS, tracks.starts[track] : tracks.starts[track + 1]]
+    return int(np.searchsorted(scans, scans[0], "right"))
+
+
+@compiled
 def _by_overlap(
-    returns: Returns, overlapped: np.ndarray, sizes: np.ndarray, state: np.ndarray
+    returns: Returns, overlapped: np.ndarray, sizes: np.ndarray, all_tracks: Tracks
 ) -> np.ndarray:
-    """Return the track that each segment mostly lies on, or -1. One that moves counts double."""
+    """Return the track that each segment mostly lies on, or -1. One that moves counts double.
+
+    A scrap, such as a van's side at a glancing angle, does not take over what drives onto it.
+    """
+    state = all_tracks.state
     votes = np.zeros((len(sizes), len(state)), np.int32)
     tracks = np.full(len(sizes), -1)
     most = _LEAST_OVERLAP * sizes
@@ -92,34 +103,47 @@ def _by_overlap(
             if votes[segment, track] > most[segment]:
                 most[segment] = votes[segment, track]
                 tracks[segment] = track
+    for segment, track in enumerate(tracks):
+        if track >= 0 and 2 * most[segment] < sizes[segment]:
+            is_scrap = sizes[segment] > _SIZE_RATIO * (_last_size(all_tracks, track) + 1)
+            tracks[segment] = -1 if is_scrap and state[track].hits < SETTLED else track
     return tracks
+
+
+@compiled
+def _gaps(
+    tracks: Tracks, track: int, free: np.ndarray, sizes: np.ndarray, centres: np.ndarray
+) -> np.ndarray:
+    """Return a track's distance from each `free` segment, or infinity for one that cannot be its thing."""
+    state = tracks.state[track]
+    size = _last_size(tracks, track)
+    gate = _GATE + _GATE_DEVIATIONS * np.sqrt(max(state.covariance[0, 0], state.covariance[1, 1]))
+    gaps = np.empty(len(free))
+    for n, segment in enumerate(free):
+        gap = np.hypot(centres[segment, 0] - state.centre[0], centres[segment, 1] - state.centre[1])
+        alike = max(size, sizes[segment]) <= _SIZE_RATIO * (min(size, sizes[segment]) + 1)
+        gaps[n] = gap if alike and gap < gate else np.inf
+    return gaps
 
 
 @compiled
 def _by_nearness(
     tracks: Tracks, owners: np.ndarray, sizes: np.ndarray, centres: np.ndarray, possible: np.ndarray
 ) -> None:
-    """Give each track that met nothing the nearest segment that has no track, within its gate."""
+    """Pair the tracks that met nothing with the segments that have no track, the nearest pair first."""
     met = np.zeros(len(tracks.state) + 1, np.bool_)
     met[owners] = True
+    unmet = np.flatnonzero(~met[:-1])
     free = np.flatnonzero(possible & (owners < 0))
-    for track, state in enumerate(tracks.state):
-        if met[track]:
-            continue
-        scans = tracks.points[SCANS, tracks.starts[track] : tracks.starts[track + 1]]
-        size = np.searchsorted(scans, scans[0], "right")
-        deviation = np.sqrt(max(state.covariance[0, 0], state.covariance[1, 1]))
-        nearest = _GATE + _GATE_DEVIATIONS * deviation
-        found = -1
-        for segment in free:
-            x = centres[segment, 0] - state.centre[0]
-            y = centres[segment, 1] - state.centre[1]
-            alike = max(size, sizes[segment]) <= _SIZE_RATIO * (min(size, sizes[segment]) + 1)
-            if owners[segment] < 0 and alike and x * x + y * y < nearest * nearest:
-                nearest = np.sqrt(x * x + y * y)
-                found = int(segment)
-        if found >= 0:
-            owners[found] = track
+    gaps = np.empty((len(unmet), len(free)))
+    for row, track in enumerate(unmet):
+        gaps[row] = _gaps(tracks, track, free, sizes, centres)
+    pairs = np.flatnonzero(gaps.ravel() < np.inf)
+    for pair in pairs[np.argsort(gaps.ravel()[pairs])]:
+        track, segment = unmet[pair // len(free)], free[pair % len(free)]
+        if not met[track] and owners[segment] < 0:
+            met[track] = True
+            owners[segment] = track
 
 
 @compiled
@@ -140,7 +164,7 @@ def associate(
     state = tracks.state
     overlapped = _expected(tracks, locator, offsets)[returns.cell]
     sizes, centres, possible = _outlines(returns)
-    owners = np.where(possible, _by_overlap(returns, overlapped, sizes, state), -1)
+    owners = np.where(possible, _by_overlap(returns, overlapped, sizes, tracks), -1)
     _by_nearness(tracks, owners, sizes, centres, possible)
 
     count = len(state)
