@@ -95,7 +95,9 @@ def test_view_saves_both_clouds_the_path_and_the_velocities_and_no_usage_data(po
     assert len(inputs[-1]) == np.count_nonzero(last.points["source"] == 0)
     assert len(set(components(file, "lidar/upsampled", "Points3D:colors")[-1])) == 4
     (arrow,) = components(file, "lidar/tracks", "Arrows3D:vectors")[-1]
-    assert arrow == pytest.approx([8, 0, 0], abs=0.5)
+    carried = last.points[last.points["source"] == Source.MOVING][0]
+    assert arrow == pytest.approx([carried["vx"], carried["vy"], 0])
+    assert arrow[0] == pytest.approx(8, abs=0.5)
     assert len(components(file, "path", "LineStrips3D:strips")[0][0]) == len(shown) == 18
 
 
