@@ -3,6 +3,7 @@
 import re
 import shlex
 
+import figures
 import numpy as np
 import pytest
 from driving import dense_scan
@@ -10,12 +11,11 @@ from support import ROOT, scan
 
 from lidar_sr_ros.cli import parser
 from lidar_sr_ros.evaluation.options import EvaluationOptions
-from lidar_sr_ros.experiments.bench import Benchmark
 from lidar_sr_ros.experiments.drive import write_drive
-from lidar_sr_ros.experiments.options import ReproduceOptions
 from lidar_sr_ros.federation import plan as fleet
 from lidar_sr_ros.ros import launching
 from lidar_sr_ros.ros.settings import NodeSettings
+from lidar_sr_ros.settings import Settings
 from lidar_sr_ros.training.recipe import Recipe
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -23,6 +23,8 @@ PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 def rows(definition, flags):
     for name, option in definition.options().items():
+        if definition is EvaluationOptions and name in (*Settings.options(), "topic"):
+            continue
         default = " ".join(map(str, option.default)) if option.many else str(option.default)
         default = f"`{default.lower() if option.kind is bool else default}`" if default else ""
         cells = (
@@ -38,14 +40,8 @@ def rows(definition, flags):
     ("page", "definition"),
     [
         ("settings", NodeSettings),
-        ("training", Recipe),
-        ("speed", Benchmark),
         ("evaluate", EvaluationOptions),
-        ("papers", ReproduceOptions),
-        *(
-            ("fleet", each)
-            for each in (fleet.Plan, fleet.SimulatedFleet, fleet.VehicleLimits, fleet.Listener)
-        ),
+        *(("train", each) for each in (Recipe, fleet.VehicleLimits, fleet.Listener)),
     ],
 )
 def test_every_setting_has_its_row(page, definition):
@@ -104,16 +100,17 @@ def test_every_python_example_is_tested_here():
     assert [name for name, _ in examples("python")] == [
         "README.md",
         "evaluate.md",
-        "settings.md",
-        "tracking.md",
-        "training.md",
+        "python.md",
+        "train.md",
     ]
 
 
-def test_the_example_of_the_upsampler_runs(tmp_path, monkeypatch):
+def test_the_example_of_the_upsampler_runs(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
+    write_drive(tmp_path / "my_bag", [dense_scan(index)[::4] for index in range(3)])
     np.save("scan.npy", points := scan())
-    names = run_example("settings.md")
+    names = run_example("python.md")
+    assert capsys.readouterr().out.splitlines() == ["0 [] []"] * 3
     assert names["dense"].shape == (128, points.shape[1])
     assert len(names["generated"]) > points.size
 
@@ -131,16 +128,9 @@ def test_the_readmes_program_gives_the_files_of_its_command(cli, tmp_path, monke
     np.testing.assert_array_equal(poses, np.array(names["poses"])[:, :3])
 
 
-def test_the_example_of_tracking_prints_a_line_for_each_scan(tmp_path, monkeypatch, capsys):
-    monkeypatch.chdir(tmp_path)
-    write_drive(tmp_path / "my_bag", [dense_scan(index)[::4] for index in range(3)])
-    run_example("tracking.md")
-    assert capsys.readouterr().out.splitlines() == ["0 [] []"] * 3
-
-
 def test_the_example_of_the_simulator_runs():
     pytest.importorskip("embreex")
-    assert [each.shape for each in run_example("training.md")["clouds"]] == [(16, 1024)] * 20
+    assert [each.shape for each in run_example("train.md")["clouds"]] == [(16, 1024)] * 20
 
 
 def test_the_example_of_a_detector_gives_a_box():
@@ -151,15 +141,7 @@ def test_the_example_of_a_detector_gives_a_box():
     assert boxes.parse(list(row), scored=True).kind == "car"
 
 
-def test_the_readmes_figures_are_the_manuals():
-    readme, results, speed = (
-        (ROOT / name).read_text() for name in ("README.md", "docs/downstream.md", "docs/speed.md")
-    )
-    table = re.findall(r"^\| [^|]+(\| \d.*)$", readme, re.MULTILINE)
-    assert len(table) == 5  # with its head
-    for cells in table:
-        assert cells in results
-    prose = " ".join(readme.split())
-    ms, ratio = re.search(r"takes (\S+) ms.*?\[(\S+) times faster", prose).groups()
-    assert re.search(r"lies between \d+ and \d+", prose)[0] in " ".join(speed.split())
-    assert re.search(rf"^\| Default .*\| {ms} \|.*\| {ratio} \|$", speed, re.MULTILINE)
+@pytest.mark.parametrize("page", figures.PAGES, ids=lambda page: page.name)
+def test_the_figures_are_those_of_the_results_file(page):
+    assert page.read_text() == figures.updated(page), "run python test/figures.py"
+    assert figures.headline() in page.read_text()

@@ -12,7 +12,7 @@ from lidar_sr_ros.support.files import staged
 def configure(parser: argparse.ArgumentParser) -> None:
     """Add this command's arguments."""
     parser.add_argument(
-        "part", choices=("detection", "clustering", "surfaces", "odometry", "speed")
+        "part", choices=("detection", "clustering", "surfaces", "exactness", "odometry", "speed")
     )
     parser.add_argument("folders", type=Path, nargs="+", metavar="DATA", help="Recordings")
     parser.add_argument("--name", default="all", help="The figures' name in that part; default all")
@@ -29,19 +29,29 @@ def configure(parser: argparse.ArgumentParser) -> None:
     )
 
 
+def _evaluated(part: str, folders: list[Path]) -> Any:
+    from lidar_sr_ros.evaluation.options import EvaluationOptions
+    from lidar_sr_ros.evaluation.run import evaluate
+
+    if part == "exactness":
+        methods = evaluate(folders, EvaluationOptions(("fast", "paper"), memory=0)).figures[
+            "methods"
+        ]
+        return {name: each["mean"] for name, each in methods.items()}
+    options = EvaluationOptions(masks=("confidence",), odometry=part == "odometry", scans=0)
+    figures = evaluate(folders, options).figures
+    if options.odometry:
+        return figures["odometry"]["mean"]
+    return figures["later_scans"] or figures["withheld_beams"]
+
+
 def _measure(part: str, folders: list[Path], detector: str) -> Any:
     if part == "speed":
         from lidar_sr_ros.experiments.bench import Benchmark, bench
 
         return bench(Benchmark(data=str(folders[0])), print)
-    if part in ("surfaces", "odometry"):
-        from lidar_sr_ros.evaluation.options import EvaluationOptions
-        from lidar_sr_ros.evaluation.run import evaluate
-
-        options = EvaluationOptions(masks=("confidence",), odometry=part == "odometry", scans=0)
-        figures = evaluate(folders, options).figures
-        table = figures["later_scans"] or figures["withheld_beams"]
-        return figures["odometry"]["mean"] if options.odometry else table
+    if part in ("surfaces", "exactness", "odometry"):
+        return _evaluated(part, folders)
     if not detector:
         raise SettingError(f"{part} needs --detector")
     from lidar_sr_ros.experiments import clustered, detected

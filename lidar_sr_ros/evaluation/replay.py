@@ -23,6 +23,7 @@ from lidar_sr_ros.settings import BEAMS, MOST_SCANS, Settings
 from lidar_sr_ros.upsampler import Upsampler
 
 PILED, LATER = 10, 8  # scans before each, and after it
+_SURELY_MOVED = 1.0  # metres; a parked car can seem to move by less
 _WAKE = 50  # scans for which the places of moving things are kept
 DENSE = 64  # beams from which a recording stands in for a sparse lidar, and is its truth
 
@@ -35,9 +36,14 @@ def seen_by(viewer: Recall, source: Recall, xyz: np.ndarray, column: np.ndarray)
 
 
 def _moving_returns(recall: Recall) -> np.ndarray:
-    """Return a scan's (3, N) returns on things that move, in the map's frame."""
+    """Return a scan's (3, N) returns on things that have surely moved, in the map's frame."""
     scan = recall.scan
-    row, column = np.divmod(recall.things.moving_pixels, scan.range.shape[1])
+    things = recall.things
+    state = things.tracks.state
+    sure = things.level.turn_to_sensor(state["velocity"][state["travelled"] > _SURELY_MOVED])
+    # A return has the very velocity of its track.
+    own = np.isclose(things.moving_velocities[:, :, None], sure[:, None]).all(0).any(1)
+    row, column = np.divmod(things.moving_pixels[own], scan.range.shape[1])
     points = scan.deskew(recall.pose.skew, scan.xyz[:, row, column], column)
     return transformed(points, recall.pose.matrix)
 
