@@ -146,7 +146,8 @@ def node():
 def readme_speed():
     default = figures("speed")["cases"][0]
     times = default["times_faster"]["published"]
-    return f"A scan takes {default['ms']['total']['p50']:.0f} ms on two CPU cores, which is {times:.0f} times faster"
+    ms = default["ms"]["total"]["p50"]
+    return f"A scan takes {ms:.0f} ms on two CPU cores, which is {times:.0f} times faster"
 
 
 def updated(page):

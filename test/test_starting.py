@@ -7,6 +7,7 @@ import pickle
 import shutil
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -15,9 +16,11 @@ from support import ROOT, scan
 
 from lidar_sr_ros import Status, Upsampler
 from lidar_sr_ros.errors import DeviceError, GeometryError
+from lidar_sr_ros.support.startup import some_home
 
 # A loop of sensor/reproject.py that has `moved` of cloud/motion.py inside it.
-PROGRAM = """
+PROGRAM = """from pathlib import Path
+
 import numpy as np
 from lidar_sr_ros.sensor.reproject import transformed
 print(transformed(np.ones((3, 1), np.float32), np.eye(4))[0, 0], len(transformed.stats.cache_hits))
@@ -59,6 +62,7 @@ def test_after_the_warm_up_no_scan_compiles_anything(settings):
 import gc, numba, numpy as np
 from driving import START, TICK, dense_scan
 from lidar_sr_ros import Upsampler
+from lidar_sr_ros.support.startup import some_home
 from sensor.test_vehicle_clouds import bare, deskewed, fired, moved, overlapping
 
 def loaded():
@@ -141,3 +145,11 @@ def test_random_clouds_stay_within_every_arrays_bounds():
     )
     outcomes = ast.literal_eval(printed)
     assert min(outcomes[name] for name in ("OK", "unfit", "FEATURELESS")) > 20
+
+
+def test_a_user_without_a_home_is_lent_one(monkeypatch):
+    monkeypatch.delenv("HOME", raising=False)
+    monkeypatch.setattr("pwd.getpwuid", {}.__getitem__)
+    with some_home():
+        (home := Path.home()).joinpath("settings").touch()
+    assert not home.exists()

@@ -51,7 +51,8 @@ def main(arguments: list[str] | None = None) -> int:
             if arguments is None:
                 startup.enter_environment()
             args = parser().parse_args(arguments)
-        args.run(args)
+        with startup.some_home():
+            args.run(args)
     except (KeyboardInterrupt, ImportError, LidarSrError, OSError) as error:
         # An interrupt inside a compiled module's import comes out as an ImportError.
         if isinstance(error, KeyboardInterrupt) or isinstance(error.__context__, KeyboardInterrupt):

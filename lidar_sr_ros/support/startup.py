@@ -3,6 +3,7 @@
 import os
 import signal
 import sys
+import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib.util import find_spec
@@ -23,6 +24,17 @@ def enter_environment() -> None:
     is_its_base = sys.prefix == sys.base_prefix and python.samefile(sys.executable)
     if is_its_base or not all(map(find_spec, ("numba", "onnxruntime", "rosbags"))):
         os.execv(python, [str(python), "-s", *sys.orig_argv[1:]])
+
+
+@contextmanager
+def some_home() -> Iterator[None]:
+    """Lend a user without a home a temporary one, since libraries such as Matplotlib insist on it."""
+    if os.path.isabs(os.path.expanduser("~")):
+        yield
+        return
+    with tempfile.TemporaryDirectory() as os.environ["HOME"]:
+        yield
+    del os.environ["HOME"]
 
 
 @contextmanager

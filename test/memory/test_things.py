@@ -11,7 +11,7 @@ from support import blanked, changed, directions, planar_pose, records, xyz
 
 from lidar_sr_ros import Status, Upsampler
 from lidar_sr_ros.memory.moving import standing_points
-from lidar_sr_ros.memory.things import tracks
+from lidar_sr_ros.memory.things import judgement, tracks
 from lidar_sr_ros.memory.things.segments import returns_of
 from lidar_sr_ros.memory.things.terrain import patch_of, terrain_of
 
@@ -372,3 +372,15 @@ def test_a_van_that_drives_onto_a_scrap_of_its_own_side_keeps_its_track():
     vans = (((6 + 0.8 * n, -3, -1.5), (11 + 0.8 * n, -1, 0.4)) for n in range(4))
     *_, cloud = play(dense_scan(0, still, [*BOXES, van])[::4] for van in vans)
     assert np.median(cloud["vx"][cloud["source"] == MOVING]) == pytest.approx(8, abs=0.5)
+
+
+def test_a_track_that_is_jolted_twice_carries_only_its_last_scan(monkeypatch):
+    scene = rest, lambda t: car(24 - 10 * t, -4, np.pi)
+
+    def oldest():
+        cloud = clouds_of(scene, 8)[-1]
+        return cloud["age"][cloud["source"] == MOVING].max()
+
+    assert oldest() > 0.4
+    monkeypatch.setattr(judgement, "note_jolts", lambda state, *_: state["hits"] == 8)
+    assert oldest() == pytest.approx(0.1)
