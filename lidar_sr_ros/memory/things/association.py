@@ -137,7 +137,7 @@ def _by_nearness(
     free = np.flatnonzero(possible & (owners < 0))
     gaps = np.empty((len(unmet), len(free)))
     for row, track in enumerate(unmet):
-        gaps[row] = _gaps(tracks, track, free, sizes, centres)
+        gaps[row] = _gaps(tracks, int(track), free, sizes, centres)
     pairs = np.flatnonzero(gaps.ravel() < np.inf)
     for pair in pairs[np.argsort(gaps.ravel()[pairs])]:
         track, segment = unmet[pair // len(free)], free[pair % len(free)]
