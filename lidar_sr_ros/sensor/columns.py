@@ -8,11 +8,11 @@ from typing import NamedTuple
 import numpy as np
 
 from lidar_sr_ros.errors import GeometryError
+from lidar_sr_ros.sensor.geometry import COVER
 from lidar_sr_ros.sensor.lattice import MOST_TURNS
 from lidar_sr_ros.support.jit import compiled, inlined
 
 FEWEST_COLUMNS, MAX_COLUMNS = 8, 16384
-_COVER = 0.5  # metres within which a first return is from the lidar's own cover, or dirt on it
 _FIRING_SPREAD = 0.7  # steps within which the returns of one firing lie
 _FARTHEST_BACK = 1 / 8  # by which a laser may look behind the one that fired before it
 
@@ -36,7 +36,7 @@ def check_width(width: float) -> None:
 @inlined
 def _keep_nearer(cells: np.ndarray, row: int, column: int, i: int, radius: np.ndarray) -> None:
     other = cells[row, column]
-    on_cover = radius[i] < _COVER, radius[other] < _COVER
+    on_cover = radius[i] < COVER, radius[other] < COVER
     if other < 0 or (radius[i] < radius[other] if on_cover[0] == on_cover[1] else on_cover[1]):
         cells[row, column] = i
 

@@ -9,6 +9,8 @@ from lidar_sr_ros.support.jit import compiled
 
 TURN = 2 * np.pi
 SAME_DIRECTION = 1e-4  # radians within which two directions differ only by rounding
+# Metres within which a return is from the lidar's own cover, or a missing one that deskewing moved.
+COVER = 0.5
 _STEEPEST = np.radians(85)  # rows that are continued past the known beams stay below it
 
 

@@ -3,10 +3,9 @@
 import numpy as np
 
 from lidar_sr_ros.sensor.geometry import SAME_DIRECTION, TURN, fit_lines, mean_angle, wrap
-from lidar_sr_ros.sensor.rows import Returns, Rows
+from lidar_sr_ros.sensor.rows import OFF_AXIS, Returns, Rows
 
 _STAGGER = 2.5  # columns between neighbouring rows, beyond which they are shifted into line
-_LARGEST_SIDE = 0.05  # metres by which a real laser may lie beside the axis
 # A turn is even if this share of its points lie within so many columns of their even places.
 EVEN_SHARE, EVEN_WITHIN = 0.9, 0.25
 _MOST_STALLED = 0.1  # share of the columns that may fail to advance, in a cloud that sweeps round
@@ -30,7 +29,7 @@ def _even_turn(returns: Returns, rows: Rows, column: np.ndarray, width: int) -> 
         error = _left_over(returns, rows, even[column])
         # A beam that starts beside the axis sees near things at a slightly other azimuth.
         offset, side = fit_lines(nearness, error, row, len(rows.altitude))
-        error = error - offset[row] - side.clip(-_LARGEST_SIDE, _LARGEST_SIDE)[row] * nearness
+        error = error - offset[row] - side.clip(-OFF_AXIS, OFF_AXIS)[row] * nearness
         if np.mean(np.abs(error) < EVEN_WITHIN * TURN / width) > EVEN_SHARE:
             return even
     return None

@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from lidar_sr_ros.cloud.motion import advance
-from lidar_sr_ros.sensor.geometry import TURN
+from lidar_sr_ros.sensor.geometry import SAME_DIRECTION, TURN
 from lidar_sr_ros.sensor.viewpoint import Viewpoint
 
 _MOST_POINTS = 2500  # of a cloud, that take part in the fit
@@ -20,7 +20,6 @@ _OWN_HEIGHT = 0.002  # metres: a soft limit on a group's height, which many poin
 # Keeps what the scene leaves open, such as the height over level ground: shift, tilt, and their rates.
 _DAMPING = np.array([30] * 3 + [100] * 2 + [0.3] * 3 + [30] * 2)
 _RIGID = 5  # unknowns of a fixed viewpoint; a turn about the axis changes no cone
-_SETTLED = 1e-4  # metres or radians; a smaller step ends the fit
 _SEAMS = 24  # azimuths that are tried as the start of a sweep without times
 _FASTEST = 70.0  # metres a second
 
@@ -122,7 +121,7 @@ def refined(groups: Groups, view: Viewpoint, steps: int = 25) -> Viewpoint:
         view = replace(
             view, pose=view.pose @ advance(np.append(change[:_RIGID], 0), 1), twist=twist
         )
-        if np.abs(change[:_RIGID]).max() < _SETTLED:
+        if np.abs(change[:_RIGID]).max() < SAME_DIRECTION:
             break
     return view
 

@@ -16,6 +16,7 @@ from lidar_sr_ros.sensor.model import SensorModel
 from lidar_sr_ros.sensor.range_image import RangeImage
 from lidar_sr_ros.sensor.rows import NOT_SPINNING
 from lidar_sr_ros.sensor.searching import UNITS, RawCloud, moved_on
+from lidar_sr_ros.sensor.upright import Orientation
 from lidar_sr_ros.sensor.viewpoint import Viewpoint
 
 log = logging.getLogger(__name__)
@@ -23,12 +24,9 @@ _FROM_POINTS = "beam geometry comes from the points"
 _ROUNDING = 1e-3  # metres by which a point may miss its ray in any case
 _MORE_STRAYS = 0.02  # share of the points, beyond twice those of the scan that a model was found in
 _FEWEST_ON_RAYS = 0.7  # share of the points
-# A point is on its ray within so many metres, plus that share of range, plus that many columns.
-_ON_RAY, _ON_RAY_SHARE, _ON_RAY_COLUMNS = 0.03, 0.003, 1.5
-_WIDEST_COLUMN = 0.02  # radians; a wider column earns no more tolerance
-_PATIENCE, _PAUSE = 3, 20  # searches that fail in a row; and scans for which none is then made
-# Level points show which way is down if they are this share of all, and outweigh the other side so.
-_CLEAR_GROUND, _OUTWEIGHS = 0.04, 5
+# A point has a range within so many metres, plus so many radians, of its ray.
+_ON_RAY, _ON_RAY_ANGLE = 0.03, 0.012
+_PAUSE = 16  # scans; after each failed search the wait for the next doubles, up to this
 
 
 @dataclass(frozen=True)
@@ -71,8 +69,7 @@ class _Projected:
     def on_rays(self) -> RangeImage:
         """Return the image, in which a point that lies off its ray has no range."""
         image = self.image
-        share = _ON_RAY_SHARE + _ON_RAY_COLUMNS * min(image.grid.step, _WIDEST_COLUMN)
-        on_ray = (self.off < _ON_RAY + image.range * share) & (image.range > 0)
+        on_ray = (self.off < _ON_RAY + _ON_RAY_ANGLE * image.range) & (image.range > 0)
         if np.count_nonzero(on_ray) < _FEWEST_ON_RAYS * np.count_nonzero(image.returned):
             raise GeometryError(NOT_SPINNING)
         return replace(image, range=image.range * on_ray)
@@ -112,7 +109,7 @@ class Projector:
         """
         self._keep_beams = keep_beams
         self._upright = upright
-        self._inverted: bool | None = None
+        self._orientation = Orientation()
         self._brightness = Brightness()
         self._metadata: Metadata | None = None
         self._model: SensorModel | None = None
@@ -145,15 +142,8 @@ class Projector:
         image = (self._as_known(cloud) or self._discovered(cloud)).on_rays().without_misses()
         self._brightness = Brightness.of(image.points, np.flatnonzero(returned), self._brightness)
         image = replace(image, infinite=infinite, brightness=self._brightness)
-        return image.rolled() if self._upright and self._is_inverted(image) else image
-
-    def _is_inverted(self, image: RangeImage) -> bool:
-        below, above = image.level_shares()
-        if max(below, above) > max(_CLEAR_GROUND, _OUTWEIGHS * min(below, above)):
-            self._inverted = above > below
-        if self._inverted is None:
-            self._inverted = image.hangs()
-        return self._inverted
+        hangs = self._upright and self._orientation.is_inverted(image.xyz, image.range)
+        return image.rolled() if hangs else image
 
     def _as_known(self, cloud: RawCloud) -> _Projected | None:
         """Project a cloud by the known model, or return None if it does not fit that."""
@@ -198,7 +188,7 @@ class Projector:
         if before := self._model:
             tables.append((before.beams.altitude, before.beams.height))
         self.discoveries += 1
-        search = self._failures < _PATIENCE or not self._failures % _PAUSE
+        search = self._failures.bit_count() <= 1 or not self._failures % _PAUSE
         self._failures += 1
         model, seen = discover(replace(cloud, known=tables), before, search=search)
         given = model.grid(cloud.points, seen.returns, seen.rows.row)

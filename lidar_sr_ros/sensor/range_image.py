@@ -15,10 +15,6 @@ from lidar_sr_ros.sensor.viewpoint import HALF_ROLL, Viewpoint
 SECTORS = 24
 _AT_REACH, _FEWEST_MISSES = 2e-4, 16  # share of the longest range; and cells
 _SHORTEST_REACH = 8.0  # metres, of any spinning lidar
-_JUMP = 1.16  # the ratio of two ranges across an edge
-_MORE_HANGING, _FEWEST_EDGES = 1.15, 0.01  # times the edges of standing things; and of the cells
-_LEVEL_RUN = 4  # a surface is level if it runs so many times as far as it rises
-_LEVEL_STEP = 0.15  # share of its height; a larger step is a jump from one thing to another
 
 
 @dataclass(frozen=True)
@@ -113,28 +109,3 @@ class RangeImage:
             viewpoint=(self.viewpoint or Viewpoint()).rolled(),
             delays=None if self.delays is None else self.delays[::-1],
         )
-
-    def level_shares(self) -> tuple[float, float]:
-        """Return the shares of the returns that lie on level surfaces below the sensor, and above it."""
-        xyz = self.xyz[:, :, ::16]
-        ranges = self.range[:, ::16]
-        x, y, z = np.diff(xyz, axis=1)
-        level = (ranges[1:] * ranges[:-1] > 0) & (x * x + y * y > _LEVEL_RUN**2 * z * z)
-        level &= np.abs(z) < _LEVEL_STEP * np.abs(xyz[2, 1:])
-        below = int(np.count_nonzero(level & (xyz[2, 1:] < 0)))
-        total = np.count_nonzero(ranges) or 1
-        return float(below / total), float((np.count_nonzero(level) - below) / total)
-
-    def hangs(self) -> bool:
-        """Return whether things seem to hang from above, as in a scan that is upside down.
-
-        Indoors and under trees too, most things stand: at their edges, the lower beam ends first.
-        """
-        x, y, z = self.xyz
-        reach = np.hypot(x, y)
-        edge = (self.range[1:] * self.range[:-1] > 0) & (
-            np.abs(z[1:] - z[:-1]) > _LEVEL_STEP * np.abs(z[1:])
-        )
-        standing = int(np.count_nonzero(edge & (reach[:-1] > _JUMP * reach[1:])))
-        hanging = np.count_nonzero(edge & (reach[1:] > _JUMP * reach[:-1]))
-        return bool(hanging > _MORE_HANGING * max(standing, _FEWEST_EDGES * self.range.size))

@@ -26,17 +26,13 @@ _SHARPER = 0.9  # share of the blur that another origin must beat; noise alone g
 _BLUR_BIN = 3e-4  # radians of elevation that count as one value
 _CORE = 0.03  # share of the largest cluster's points, from which a cluster is surely a beam
 _OWN_BEAM = 0.4  # spacings from such a beam, beyond which a cluster is one of its own
-_IN_ROW = 0.3  # error in spacings, within which a cluster continues a row of beams
 _EVEN = 0.2  # error in gaps, within which beams count as evenly spaced
-_SHORTEST_STEP = 0.5  # gaps; beams that are closer are not on a regular grid
 _NEW_BEAM = -0.3  # radians by which azimuth falls back where the next beam's points begin
 _MOST_OFF_TABLE = 0.002  # share of the points that may miss the beams of a known table
 # A point is astray beyond this share of a gap, or that angle, from its cone.
 _ASTRAY_SHARE, _ASTRAY_ANGLE = 0.35, np.radians(1)
 _MOST_ASTRAY = 0.05  # share of the points that may be astray, in a guess that is right
-# In metres, for Ouster's sensors: the heights of the beams' origin in the driver's frames, and
-# its distances from the axis.
-_OUSTER_HEIGHTS, _OUSTER_INSETS = (0, 0.03618, 0.038195, 0.074296), (0, 0.012163, 0.015806, 0.02767)
+_HIGHEST_ORIGIN, OFF_AXIS = 0.24, 0.05  # metres of a laser over the origin, and from the axis
 Table = tuple[np.ndarray, np.ndarray]  # altitudes, top first, and where each beam meets the axis
 
 
@@ -90,7 +86,7 @@ def _by_elevation(returns: Returns, height: float, inset: float) -> np.ndarray:
         apart = (distance == 0) | (distance > _OWN_BEAM * spacing)
         # A few points are a beam only near the others, and if the sensor has one to spare.
         steps = np.diff(centres, prepend=-np.inf, append=np.inf)
-        in_row = (np.abs(np.array([steps[:-1], steps[1:]]) / spacing - 1) < _IN_ROW).any(0)
+        in_row = (np.abs(np.array([steps[:-1], steps[1:]]) / spacing - 1) < _EVEN).any(0)
         # A beam between two that saw much sees much too.
         around = np.minimum(np.maximum.accumulate(sizes), np.maximum.accumulate(sizes[::-1])[::-1])
         apart &= sizes > _THIN * around
@@ -120,12 +116,17 @@ def _sharpest_origin(returns: Returns) -> tuple[float, float]:
     sample = np.s_[:: len(returns.z) // 2000 + 1]
     radius, z = returns.radius[sample], returns.z[sample]
 
-    def blur(origin: tuple[float, float]) -> int:
+    def blur(origin: np.ndarray) -> int:
         return len(np.unique(np.round(np.arctan2(z - origin[0], radius - origin[1]) / _BLUR_BIN)))
 
-    ousters = product(_OUSTER_HEIGHTS, _OUSTER_INSETS)
-    best = min([*ousters, *((0, inset / 500) for inset in range(1, 26))], key=blur)
-    return best if blur(best) < _SHARPER * blur((0, 0)) else (0, 0)
+    best = np.zeros(2)
+    # Coarse to fine, upwards and outwards in turn, twice over.
+    for span, axis in product(
+        [1, 1 / 6, 1 / 36, 1 / 216] * 2, np.diag([_HIGHEST_ORIGIN, OFF_AXIS])
+    ):
+        tried = (best + axis * span * each for each in np.linspace(-1, 1, 13))
+        best = min((origin for origin in tried if origin[1] >= 0), key=blur)
+    return (best[0], best[1]) if blur(best) < _SHARPER * blur(np.zeros(2)) else (0, 0)
 
 
 def by_order(returns: Returns) -> np.ndarray:
@@ -186,8 +187,6 @@ def _guesses(points: np.ndarray, returns: Returns, known: Sequence[Table]) -> It
     yield from filter(None, (_by_table(returns, table) for table in known))
     if (ring := fields.rings(points, returns.index)) is not None:
         yield _Guess(ring, numbered=True)
-    yield _Guess(_by_elevation(returns, *_sharpest_origin(returns)))
-    yield _Guess(by_order(returns))
 
 
 def _usual_count(needed: int) -> int:
@@ -240,9 +239,7 @@ def _unnumbered_rows(altitude: np.ndarray, count: int) -> tuple[np.ndarray, int]
     gaps = -np.diff(altitude)
     steps = gaps / np.median(gaps)
     regular = (
-        np.abs(wrap(steps, 1)).max() < _EVEN
-        and steps.min() > _SHORTEST_STEP
-        and steps.sum() < count - 0.5
+        np.abs(wrap(steps, 1)).max() < _EVEN and np.round(steps).all() and steps.sum() < count - 0.5
     )
     rows = np.cumsum([0, *np.round(steps)]).astype(int) if regular else np.arange(len(altitude))
     missing = max(count - 1 - rows[-1], 0)
@@ -327,9 +324,12 @@ def _confirm(guess: _Guess, returns: Returns) -> Rows | None:
 
 
 def find_rows(points: np.ndarray, returns: Returns, known: Sequence[Table] = ()) -> Rows | None:
-    """Try the cloud's shape, the `known` beams, its rings, its elevations and its order, in turn."""
+    """Try the cloud's shape, the `known` beams and its rings, and then its elevations or its order."""
     if len(returns.index) < 2 * _FEWEST_POINTS:
         raise GeometryError(f"only {len(returns.index)} points returned: too few to find the beams")
-    return next(
-        filter(None, (_confirm(guess, returns) for guess in _guesses(points, returns, known))), None
-    )
+    for guess in _guesses(points, returns, known):
+        if rows := _confirm(guess, returns):
+            return rows
+    labels = _by_elevation(returns, *_sharpest_origin(returns)), by_order(returns)
+    found = filter(None, (_confirm(_Guess(label), returns) for label in labels))
+    return min(found, key=lambda rows: rows.misfit, default=None)

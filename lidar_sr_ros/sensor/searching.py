@@ -10,20 +10,18 @@ import numpy as np
 from lidar_sr_ros.cloud.times import point_times
 from lidar_sr_ros.errors import GeometryError
 from lidar_sr_ros.sensor import locating
+from lidar_sr_ros.sensor.geometry import COVER
 from lidar_sr_ros.sensor.grouping import groupings
 from lidar_sr_ros.sensor.locating import Groups
 from lidar_sr_ros.sensor.rows import NOT_SPINNING, Returns, Rows, Table, find_rows, nearest_beams
 from lidar_sr_ros.sensor.viewpoint import Viewpoint
 
 _EXACT = np.radians(0.012)  # a misfit that no viewpoint need better
-_BETTER = 0.6  # of the misfit, for which a viewpoint with more unknowns is believed
-_WORSE = 1.6  # times the last scan's misfit, from which a new viewpoint is sought
+_BETTER = 0.6  # of another misfit, below which one is clearly better
 # The largest misfit at which points are still generated: as an angle, and as a share of a gap.
 _WORST, _WORST_SHARE = np.radians(0.3), 0.15
 _FIRST_STEPS, _NOISE_ONLY = 3, 100.0  # a misfit that is no less after so many steps ends a try
 _HOPELESS = 5.0  # a grouping's misfit, in units of noise
-# Deskewing moves the zeros of missing returns, which then lie within so many metres of the sensor.
-_NO_RETURN = 0.5
 _NARROWEST = 0.96  # mean cosine of the azimuths; from afar, the rows of any sensor pass for cones
 _WIDEST = 100.0  # metres within which half of any scan's points lie
 UNITS = "the cloud is too large to be in metres: convert it from millimetres or centimetres"
@@ -76,7 +74,7 @@ class RawCloud:
         """Return those of the coordinates from `view` that are true returns."""
         if not view or view.twist is None:
             return Returns.of(xyz, self.returned)
-        return Returns.of(xyz, (xyz * xyz).sum(0) > _NO_RETURN**2)
+        return Returns.of(xyz, (xyz * xyz).sum(0) > COVER**2)
 
     def seen_from(self, view: Viewpoint | None) -> SensorCloud | None:
         """Return the cloud from a viewpoint, or None if no beams show from there."""
@@ -161,7 +159,7 @@ def as_its_sensor_saw(
     followed = cloud.seen_from(moved_on(cloud, before, cloud.known[-1]) if before else None)
     if (
         followed
-        and followed.rows.misfit <= max(_EXACT, _WORSE * misfit)
+        and followed.rows.misfit <= max(_EXACT, misfit / _BETTER)
         and _is_safe(followed.rows)
     ):
         return followed

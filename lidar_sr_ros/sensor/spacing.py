@@ -13,7 +13,7 @@ _CLOSE = 0.35  # steps within which two returns may lie on one ray
 _MOST_PAIRED = 0.05  # share of the steps that noise alone makes so short, on one surface
 _SAME_SURFACE, _NEAR = 0.02, 3.0  # of range, or of so many metres
 _FIRING_TIME = 0.9  # columns' worth of time over which the lasers of one firing are spread
-_WIDTH_DOUBT, _MOST_TRIED = 0.01, 12  # share of the columns, and columns, to either side
+_WIDTH_DOUBT = 12  # columns to either side
 _FILTERED = 2.5  # near points' step in azimuth, over far ones', that only a voxel filter makes
 
 
@@ -77,7 +77,7 @@ def even_turn(
 ) -> tuple[int, np.ndarray]:
     """Return the whole number of columns in a turn that fits best, and each row's phase on them."""
     fullest = turned[row == np.bincount(row).argmax()]
-    doubt = min(int(_WIDTH_DOUBT / step) + 1, _MOST_TRIED)
+    doubt = min(_WIDTH_DOUBT, int(1 / step) // 4)
     widths = np.append(
         round(1 / step) + np.arange(-doubt, doubt + 1), 2 ** round(np.log2(1 / step))
     )

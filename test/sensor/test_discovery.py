@@ -5,12 +5,13 @@ import pytest
 from driving import START, TICK, dense_scan
 from hypothesis import given
 from hypothesis import strategies as st
-from support import XYZ, as_set, changed, directions, generated, relaid, scan, xyz
+from support import XYZ, as_set, changed, directions, generated, relaid, returns, scan, xyz
 
 from lidar_sr_ros import Status, Upsampler
 from lidar_sr_ros.cloud.codec import as_records
 from lidar_sr_ros.recordings import cloud_files, range_images
 from lidar_sr_ros.sensor.projection import Projector
+from lidar_sr_ros.sensor.upright import Orientation
 
 VLP_16 = np.linspace(15, -15, 16)
 ROOM = [
@@ -94,6 +95,43 @@ def test_a_scan_without_clear_ground_is_still_turned_upright(real_data, place):
             False,
             True,
         ]
+
+
+@pytest.mark.parametrize("name", ["hdl32.ply", "helios16.pcd", "vlp16_hires.pcd"])
+def test_a_real_lidar_indoors_hangs_only_when_it_is_turned_over(real_data, name):
+    points = returns(cloud_files.read(real_data / "formats/clouds" / name))
+    assert not Projector()(as_records(points)).grid.inverted
+    assert Projector()(as_records(points * np.float32([1, -1, -1]))).grid.inverted
+
+
+@pytest.mark.parametrize("heading", range(0, 360, 90))
+def test_a_field_of_90_degrees_is_turned_upright(heading):
+    points = returns(scan(azimuth=np.radians(heading - np.arange(256) * 90 / 256), width=256))
+    assert not Projector()(as_records(points)).grid.inverted
+    assert Projector()(as_records(points * np.float32([1, -1, -1]))).grid.inverted
+
+
+def test_one_scan_under_a_ceiling_does_not_turn_the_lidar_over_but_several_do():
+    upright = scan(VLP_16, boxes=ROOM)
+    hanging = placed(upright, xyz(upright) * [1, -1, -1])[::-1, ::-1]
+    orientation = Orientation()
+
+    def hangs(points, columns):
+        coordinates = np.nan_to_num(xyz(points)).transpose(2, 0, 1).copy()
+        coordinates[:, 8 * (points is upright) :][:, :8, columns:] = 0
+        return orientation.is_inverted(coordinates, np.linalg.norm(coordinates, axis=0))
+
+    assert not hangs(upright, 512)
+    verdicts = [hangs(hanging, 100) for _ in range(30)]
+    assert not verdicts[0]
+    assert verdicts[-1]
+
+
+@pytest.mark.parametrize(("name", "beams"), [("helios16.pcd", 16), ("pandar40p_dual.pcd", 40)])
+@pytest.mark.parametrize("height", [0.02, 0.036, 0.1])
+def test_bare_points_find_their_beams_from_an_origin_below_them(real_data, name, beams, height):
+    points = returns(cloud_files.read(real_data / "formats/clouds" / name))
+    assert len(Projector()(as_records(points + np.float32([0, 0, height]))).range) == beams
 
 
 def test_a_simulators_misses_at_its_reach_neither_freeze_the_pose_nor_grow():
