@@ -110,9 +110,9 @@ class Upsampler:
         fused = predictor.fuse(scan, alone, slots)
         stopwatch.lap("memory")
 
-        prediction = predictor.prediction(scan, fused, earlier, slots, settings)
         if found and not recall:
             self._insert(found)  # goes on while the clouds are written
+        prediction = predictor.prediction(scan, fused, earlier, slots, settings)
         result = self._result(scan, prediction, earlier, found, settings, outputs)
         stopwatch.lap("points")
         return Stages(earlier, slots, alone, prediction, result, stopwatch.seconds)

@@ -25,7 +25,7 @@ from lidar_sr_ros.support.threads import Threads
 
 _STRIP_PIXELS = 2**14  # of the output
 # A strip is at least so many times as wide as the overlap. One pass gains less from the cache than many.
-_FEWEST_HALOS, _FEWEST_HALOS_ONCE = 12, 26
+_FEWEST_HALOS, _FEWEST_HALOS_ONCE = 12, 52
 
 
 class _Graph:
@@ -107,12 +107,11 @@ class CpuBackend:
     ) -> Arrays:
         """Run the model as `Backend.run` describes."""
         card = self._model.card
-        threads = self._threads.count
+        threads = max(self._threads.count - busy, 1)
         beams, scale = altitude.shape
         width = images[card.images[0]].shape[-1]
         halo = card.halo
-        # Narrower strips balance better with other work.
-        halos = _FEWEST_HALOS_ONCE if self._setup and keep is None and not busy else _FEWEST_HALOS
+        halos = _FEWEST_HALOS_ONCE if self._setup and keep is None else _FEWEST_HALOS
         strips = width / max(_STRIP_PIXELS / altitude.size, halos * halo)
         count = min(threads * math.ceil(strips / threads), width)
         names = card.outputs + ([] if keep is None else ["spread"])
