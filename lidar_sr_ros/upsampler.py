@@ -103,6 +103,8 @@ class Upsampler:
 
         # The pose and the earlier points are found while the first network reads the scan alone.
         recalling = self._threads.submit(self._earlier_points, scan, recall, settings.max_age)
+        if remembers:
+            scan.prepare()
         alone = predictor.predict(scan, settings, busy=remembers)
         stopwatch.lap("network")
 

@@ -1,6 +1,5 @@
 """Rigid motion. A twist is six numbers in the moving frame: velocity, then rate of turn."""
 
-import math
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -56,16 +55,23 @@ def advance(twist: np.ndarray, seconds: float) -> np.ndarray:
     return _advance(np.array(twist, float), float(seconds))
 
 
+@compiled
+def _twist_of(step: np.ndarray) -> np.ndarray:
+    axis = np.array([step[2, 1] - step[1, 2], step[0, 2] - step[2, 0], step[1, 0] - step[0, 1]]) / 2
+    sine = np.sqrt((axis * axis).sum())
+    angle = np.arctan2(sine, (step[0, 0] + step[1, 1] + step[2, 2] - 1) / 2)
+    turn = axis * angle / max(sine, 1e-12)
+    # This undoes the mean rotation of `_advance`.
+    half = max(angle, 1e-4) / 2
+    bend = (1 - half / np.tan(half)) / (2 * half) ** 2
+    shift = step[:3, 3].copy()
+    across = np.cross(turn, shift)
+    return np.concatenate((shift - across / 2 + bend * np.cross(turn, across), turn))
+
+
 def twist_between(start: np.ndarray, end: np.ndarray, seconds: float) -> np.ndarray:
     """Return the steady twist from one pose to another, which must be less than half a turn apart."""
-    step = np.linalg.solve(start, end)
-    axis = (step - step.T)[[2, 0, 1], [1, 2, 0]] / 2
-    sine = math.hypot(*axis)
-    turn = axis * math.atan2(sine, (step.trace() - 2) / 2) / max(sine, 1e-12)
-    mean = [advance(np.concatenate([each, turn]), 1)[:3, 3] for each in np.eye(3)]
-    twist: np.ndarray = (
-        np.concatenate([np.linalg.solve(np.transpose(mean), step[:3, 3]), turn]) / seconds
-    )
+    twist: np.ndarray = _twist_of(np.linalg.solve(start, end).astype(float, order="C")) / seconds
     return twist
 
 

@@ -150,8 +150,8 @@ def _byte_rows(image: np.ndarray) -> np.ndarray:
 def _cut(images: list[np.ndarray], start: int, end: int) -> list[np.ndarray]:
     """Cut all the images in one call, since each call hands Python's lock to another thread."""
     outs = [np.empty((*each.shape[:-1], end - start), each.dtype) for each in images]
-    as_bytes = (tuple(map(_byte_rows, arrays)) for arrays in (images, outs))
-    _copy_columns(*as_bytes, images[0].shape[-1], start)
+    sources, targets = (tuple(map(_byte_rows, arrays)) for arrays in (images, outs))
+    _copy_columns(sources, targets, images[0].shape[-1], start)
     return outs
 
 

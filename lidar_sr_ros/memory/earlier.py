@@ -45,7 +45,7 @@ def _generated_pixels(located: Located, rows: int, scale: int) -> tuple[np.ndarr
 
 @dataclass(frozen=True, eq=False)
 class EarlierPoints:
-    """N points in the sensor's frame, as skewed as the current sweep. N is each array's last axis."""
+    """N points in the sensor's frame, as skewed as the current sweep. N is the arrays' last axis."""
 
     located: Located
     intensity: np.ndarray  # (2, N), as `fields.intensities` gives them
@@ -54,7 +54,7 @@ class EarlierPoints:
     source: np.ndarray  # a `Source`
     doubt: np.ndarray  # a `Doubt`
     steady: np.ndarray  # whether its surface had been seen there before
-    velocity: np.ndarray  # (3, N) over the ground, in metres a second along the sensor's axes
+    velocity: np.ndarray  # (3, M) of those that move: over the ground, along the sensor's axes
 
     @classmethod
     def standing(cls, located: Located, intensity: np.ndarray, age: np.ndarray) -> "EarlierPoints":
@@ -68,7 +68,7 @@ class EarlierPoints:
             source=np.full(count, Source.STANDING, np.uint8),
             doubt=np.zeros(count, np.uint8),
             steady=np.zeros(count, bool),
-            velocity=np.zeros((3, count), np.float32),
+            velocity=np.zeros((3, 0), np.float32),
         )
 
     @classmethod
@@ -90,7 +90,11 @@ class EarlierPoints:
     def take(self, index: np.ndarray) -> "EarlierPoints":
         """Return the points with these indices."""
         located = Located(*(each.take(index, -1) for each in self.located))
-        return EarlierPoints(located, *(each.take(index, -1) for each in self._columns()))
+        moving = np.flatnonzero(self.source == Source.MOVING)
+        among_moving = np.searchsorted(moving, index[self.source[index] == Source.MOVING])
+        columns = [each.take(index, -1) for each in self._columns()[:-1]]
+        columns.append(self.velocity[:, among_moving])
+        return EarlierPoints(located, *columns)
 
     def within(self, max_age: float) -> "EarlierPoints":
         """Return the points that were measured at most so many seconds from the current scan."""

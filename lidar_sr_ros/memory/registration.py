@@ -11,17 +11,14 @@ import numpy as np
 from lidar_sr_ros.cloud.motion import Pose, advance, twist_between
 from lidar_sr_ros.memory.beams import gap_of
 from lidar_sr_ros.memory.local_map import LocalMap
+from lidar_sr_ros.sensor.planes import NOISE, NOISE_SHARE, dot
 from lidar_sr_ros.sensor.reproject import Located, nearest, transformed
 from lidar_sr_ros.sensor.scan import Scan
-from lidar_sr_ros.support.jit import compiled, inlined
+from lidar_sr_ros.support.jit import compiled
 
 _FROM_NEWEST, _FROM_OLDER = 1500, 3000  # points of the map that take part
 _WIDTHS = (0.5, 0.25, 0.12, 0.06, 0.04, 0.04)  # metres: the robust kernel, in each iteration
-_REACH = 3  # columns to either side over which a tangent is taken
-_NOISE, _NOISE_SHARE = 0.02, 0.001  # metres, and of range
 _BEND = 0.04  # error of a plane, for each metre from the beam that holds it
-_STRAIGHT = 0.985  # cosine between two gaps of one plane
-_ROUGH = 0.3  # weight of an upright surface without a tangent, such as a post or a bush
 # It holds the guess in directions that the scene leaves free.
 _PRIOR = np.diag([400.0] * 3 + [1e4] * 3)
 _FITS, _FITS_SHARE = 0.08, 0.006  # metres, and of range
@@ -41,73 +38,6 @@ class Fit:
     def score(self) -> float:
         """Both shares in one, by which two fits are compared."""
         return (self.agreement + self.support_agreement) / 2
-
-
-@inlined
-def _between(
-    xyz: np.ndarray, start: tuple[int, int], end: tuple[int, int]
-) -> tuple[float, float, float]:
-    a, b = start
-    c, d = end
-    return xyz[0, c, d] - xyz[0, a, b], xyz[1, c, d] - xyz[1, a, b], xyz[2, c, d] - xyz[2, a, b]
-
-
-@inlined
-def _dot(a: tuple[float, float, float], b: tuple[float, float, float]) -> float:
-    return a[0] * b[0] + a[1] * b[1] + a[2] * b[2]
-
-
-@inlined
-def _in_line(a: tuple[float, float, float], b: tuple[float, float, float], cosine: float) -> bool:
-    along = _dot(a, b)
-    aligned: bool = along * abs(along) > cosine * cosine * _dot(a, a) * _dot(b, b)
-    return aligned
-
-
-@compiled
-def planes(ranges: np.ndarray, xyz: np.ndarray) -> np.ndarray:
-    """Return the normal and the weight of the surface across each gap, as (H, W, 4).
-
-    They are 0 where the gap has no surface.
-    """
-    beams, width = ranges.shape
-    found = np.zeros((beams, width, 4), np.float32)
-    for row in range(beams - 1):
-        for column in range(width):
-            top = (row, column)
-            foot = (row + 1, column)
-            if ranges[top] == 0 or ranges[foot] == 0:
-                continue
-            down = _between(xyz, top, foot)
-            upright = down[0] * down[0] + down[1] * down[1] < down[2] * down[2]
-            above = _between(xyz, (max(row - 1, 0), column), top)
-            below = _between(xyz, foot, (min(row + 2, beams - 1), column))
-            if not (
-                upright or _in_line(above, down, _STRAIGHT) or _in_line(down, below, _STRAIGHT)
-            ):
-                continue
-            left = column - _REACH
-            right = column + _REACH - width
-            x = y = z = np.float32(0)
-            for beam in (row, row + 1):
-                a, b, c = ranges[beam, left], ranges[beam, column], ranges[beam, right]
-                if (
-                    min(a, c) > 0
-                    and abs(2 * a * c / (a + c) - b) < 2 * _NOISE + 2 * _NOISE_SHARE * b
-                ):
-                    along = _between(xyz, (beam, left), (beam, right))
-                    x, y, z = x + along[0], y + along[1], z + along[2]
-            weight = 1.0
-            if x == 0 and y == 0:
-                x = -xyz[1, row, column]
-                y = xyz[0, row, column]
-                weight = _ROUGH * upright
-            normal = y * down[2] - z * down[1], z * down[0] - x * down[2], x * down[1] - y * down[0]
-            length = np.sqrt(_dot(normal, normal)) + 1e-12
-            for axis in range(3):
-                found[row, column, axis] = normal[axis] / length
-            found[row, column, 3] = weight
-    return found
 
 
 @compiled
@@ -134,9 +64,9 @@ def _matches(
         x, y, z = located.xyz[0, i], located.xyz[1, i], located.xyz[2, i]
         a, b, c = surfaces[gap, column, 0], surfaces[gap, column, 1], surfaces[gap, column, 2]
         apart = x - xyz[0, beam, column], y - xyz[1, beam, column], z - xyz[2, beam, column]
-        residual = _dot(apart, (a, b, c))
-        noise = _NOISE + _NOISE_SHARE * located.range[i]
-        variance = noise * noise + _BEND * _BEND * _dot(apart, apart)
+        residual = dot(apart, (a, b, c))
+        noise = NOISE + NOISE_SHARE * located.range[i]
+        variance = noise * noise + _BEND * _BEND * dot(apart, apart)
         doubt = 1 + residual * residual / (width * width + variance)  # Geman and McClure's kernel
         weights[i] = weight / ((variance + 0.25 * width * width) * doubt * doubt)
         for axis, slope in enumerate((a, b, c, y * c - z * b, z * a - x * c, x * b - y * a)):
@@ -202,7 +132,6 @@ def register(local_map: LocalMap, scan: Scan, guess: np.ndarray) -> Fit:
     sample = local_map.sample(index)
     elapsed = (scan.time_ns - last.time_ns) / 1e9
     points = sample.seen_from(guess)
-    surfaces = planes(scan.range, scan.xyz)
     # The motion during a map's first sweep is not known, so the second is left as skewed as it.
     undone = scan.viewpoint.twist
     skew = float(last.pose.twist.any() and undone is None)
@@ -214,7 +143,7 @@ def register(local_map: LocalMap, scan: Scan, guess: np.ndarray) -> Fit:
         located = scan.locate(
             moved, skew * (steady + change / elapsed) if undone is None else undone
         )
-        rows, weights = _matches(located, scan.xyz, surfaces, lever, scan.scale, width)
+        rows, weights = _matches(located, scan.xyz, scan.planes, lever, scan.scale, width)
         moments = _moments(rows, weights)
         change += np.linalg.solve(moments[:6, :6] + _PRIOR, moments[:6, 6] - _PRIOR @ change)
     pose = guess @ advance(change, 1)

@@ -6,7 +6,6 @@ Both scans' upright surfaces are drawn from above, and one drawing is slid and t
 import numpy as np
 
 from lidar_sr_ros.cloud.motion import advance
-from lidar_sr_ros.memory.registration import planes
 from lidar_sr_ros.sensor.scan import Scan
 from lidar_sr_ros.support.jit import compiled
 
@@ -22,7 +21,7 @@ _UPRIGHT = 0.5  # the vertical part of a normal, below which its surface counts 
 
 def _upright(scan: Scan, cell: float) -> np.ndarray:
     """Return the x and y, in cells, of the points on upright surfaces that face the sensor."""
-    surfaces = planes(scan.range, scan.xyz)
+    surfaces = scan.planes
     facing = (
         np.abs((np.moveaxis(surfaces[..., :3], 2, 0) * scan.xyz).sum(0)) > _GRAZING * scan.range
     )

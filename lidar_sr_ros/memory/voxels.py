@@ -33,12 +33,17 @@ def _keys(xyz: np.ndarray, size: float) -> np.ndarray:
 
 
 @inlined
+def _home(taken: np.ndarray, key: np.uint32) -> np.uint64:
+    return np.uint64(key) * np.uint64(len(taken)) >> np.uint64(32)
+
+
+@inlined
 def _slot(taken: np.ndarray, key: np.uint32) -> np.uint64:
     """Return the place in the table where a key is, or would go."""
-    slot = np.uint64(key) * np.uint64(len(taken)) >> np.uint64(32)
+    slot = _home(taken, key)
     while (taken[slot] != 0) & (taken[slot] != key):
         slot = (slot + np.uint64(1)) & np.uint64(len(taken) - 1)
-    return slot
+    return np.uint64(slot)
 
 
 @compiled
@@ -65,6 +70,14 @@ def occupied(taken: np.ndarray, xyz: np.ndarray, size: float) -> np.ndarray:
     """Return which (3, N) points lie in occupied voxels."""
     keys = _keys(xyz, size)
     found = np.empty(xyz.shape[1], np.bool_)
+    # Most keys are settled at their first place, without a branch that the processor must guess.
+    unsettled = np.empty(len(keys) + 1, np.uint32)
+    count = np.uint64(0)
     for i in range(len(keys)):
+        there = taken[_home(taken, keys[i])]
+        found[i] = there != 0
+        unsettled[count] = i
+        count += np.uint64(found[i] & (there != keys[i]))
+    for i in unsettled[:count]:
         found[i] = taken[_slot(taken, keys[i])] != 0
     return found

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from lidar_sr_ros.memory.earlier import Source
+from lidar_sr_ros.support.jit import compiled
 
 
 def polar(name: str, x: np.ndarray, y: np.ndarray, z: np.ndarray) -> np.ndarray:
@@ -14,6 +15,21 @@ def polar(name: str, x: np.ndarray, y: np.ndarray, z: np.ndarray) -> np.ndarray:
     if name == "elevation":
         return np.asarray(np.arctan2(z, np.sqrt(x * x + y * y)))
     return np.asarray(np.sqrt(x * x + y * y + z * z))
+
+
+@compiled
+def _filled_cells(filled: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return the flat indices and the rows of an image's filled cells, column by column."""
+    height, width = filled.shape
+    cells = np.empty(filled.size + 1, np.intp)
+    rows = np.empty(filled.size + 1, np.intp)
+    count = np.uint64(0)
+    for column in range(width):
+        for row in range(height):
+            cells[count] = row * width + column
+            rows[count] = row
+            count += np.uint64(filled[row, column])
+    return cells[:count], rows[:count]
 
 
 class Appended(NamedTuple):
@@ -41,9 +57,8 @@ class Flat:
         """Take the points. `annotations` are images in the organized cloud's shape."""
         self._annotations = annotations or {}
         width = organized.shape[1]
-        column, row = np.nonzero(organized["confidence"].T > 0)  # column by column
+        self._cells, row = _filled_cells(organized["confidence"] > 0)
         self._image = organized.ravel()
-        self._cells = row * width + column
         self._extra, extra_rows = extra
         self._earlier = earlier
         self._read = dict[str, np.ndarray]()

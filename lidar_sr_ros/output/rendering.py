@@ -10,7 +10,7 @@ from lidar_sr_ros.cloud.layouts import Layout
 from lidar_sr_ros.cloud.motion import Base
 from lidar_sr_ros.cloud.times import Stamping
 from lidar_sr_ros.inference.masks import Generated, Prediction
-from lidar_sr_ros.memory.earlier import EarlierPoints
+from lidar_sr_ros.memory.earlier import EarlierPoints, Source
 from lidar_sr_ros.memory.things.tracker import Things
 from lidar_sr_ros.output import organized
 from lidar_sr_ros.output.carry import carry, continues_ring
@@ -130,7 +130,9 @@ def _appended(scan: Scan, earlier: EarlierPoints, kind: np.dtype) -> Appended:
     own |= zip(fields.intensity_names(kind), earlier.intensity, strict=True)
     own["confidence"] = earlier.confidence
     annotations = {"source": earlier.source, "age": earlier.age}
-    annotations |= {"vx": velocity[0], "vy": velocity[1]}
+    annotations |= zip(("vx", "vy"), np.zeros((2, len(earlier)), np.float32), strict=True)
+    moving = np.flatnonzero(earlier.source == Source.MOVING)
+    annotations["vx"][moving], annotations["vy"][moving], _ = velocity
     return Appended(own, annotations, scan.dense.output_rows(row), column)
 
 

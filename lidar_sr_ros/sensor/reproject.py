@@ -169,14 +169,20 @@ def locate(locator: Locator, xyz: np.ndarray, offsets: np.ndarray, twist: np.nda
         bins[i] = _sine_bin(up / np.sqrt(level * level + up * up))
         ranges[i] = level
         columns[i] = _turns(x, y)
+    beams = locator.beams
     for i in range(count):
-        level = ranges[i]
         first = locator.rows[bins[i]]
         beam = nearest(max(first, np.float32(0)))
-        up = out[2, i] - (locator.beams[beam, 3] if first > -1 else height)
-        ranges[i] = np.sqrt(level * level + up * up)
-        turns = columns[i] - locator.beams[beam, 0] - locator.beams[beam, 1] / level
-        columns[i] = locator.columns[_azimuth_bin(turns)]
-        row = locator.rows[_sine_bin(up / ranges[i])]
+        rows[i] = out[2, i] - (beams[beam, 3] if first > -1 else height)
+        columns[i] -= beams[beam, 0] + beams[beam, 1] / ranges[i]
+    column_bins = np.empty(count, np.uint32)
+    for i in range(count):
+        up = rows[i]
+        ranges[i] = np.sqrt(ranges[i] * ranges[i] + up * up)
+        bins[i] = _sine_bin(up / ranges[i])
+        column_bins[i] = _azimuth_bin(columns[i])
+    for i in range(count):
+        columns[i] = locator.columns[column_bins[i]]
+        row = locator.rows[bins[i]]
         rows[i] = row if columns[i] > -1 else np.float32(_OUTSIDE)
     return Located(out, ranges, rows, columns)

@@ -8,6 +8,7 @@ import numpy as np
 from lidar_sr_ros.cloud.motion import Base, deskewed
 from lidar_sr_ros.cloud.times import Stamping
 from lidar_sr_ros.sensor.dense_grid import DenseGrid
+from lidar_sr_ros.sensor.planes import planes
 from lidar_sr_ros.sensor.range_image import RangeImage
 from lidar_sr_ros.sensor.reproject import Located, locate
 from lidar_sr_ros.sensor.viewpoint import Viewpoint
@@ -127,10 +128,21 @@ class Scan:
         return _bounds(self.range, floor, self.dense.altitude[:, 0] > _SKYWARD)
 
     @cached_property
+    def planes(self) -> np.ndarray:
+        """The normal and the weight of the surface across each gap, as (H, W, 4)."""
+        return planes(self.range, self.xyz)
+
+    @cached_property
     def size(self) -> float:
         """The median range, in metres, which tells a room from a street."""
         sample = self.range[:, ::8]
-        return float(np.median(sample[sample > 0])) if sample.any() else 1.0
+        sample = np.sort(sample[sample > 0])
+        middle = len(sample) // 2
+        return float(sample[middle] + sample[~middle]) / 2 if len(sample) else 1.0
+
+    def prepare(self) -> None:
+        """Work out what the memory will read of this scan alone, so that its thread need not."""
+        _ = self.planes, self.bounds, self.image.intensity
 
     def deskew(self, twist: np.ndarray, xyz: np.ndarray, column: np.ndarray) -> np.ndarray:
         """Move (3, ...) points that those columns measured into the frame of mid-sweep."""
