@@ -62,7 +62,7 @@ def test_after_the_warm_up_no_scan_compiles_anything(settings):
 import gc, numba, numpy as np
 from driving import START, TICK, dense_scan
 from lidar_sr_ros import Upsampler
-from lidar_sr_ros.support.startup import some_home
+from lidar_sr_ros.experiments.drive import endless_avenue
 from sensor.test_vehicle_clouds import bare, deskewed, fired, moved, overlapping
 
 def loaded():
@@ -78,6 +78,9 @@ for form in (*forms, lambda p: bare(moved(1, 0, 2, 0, 0.1, 0)(p)), lambda p: fir
         points = np.ascontiguousarray(form(dense_scan(index)[::4]))
         points.flags.writeable = False
         upsampler.process(points, START + index * TICK)
+upsampler.reset()
+for index, points in enumerate(endless_avenue(30)):
+    upsampler.process(points, START + index * TICK)
 print(sorted(loaded() - before))
 """
     assert subprocess.check_output([sys.executable, "-c", program], cwd=ROOT / "test") == b"[]\n"

@@ -38,6 +38,8 @@ def session(
         ort.preload_dlls()  # finds CUDA and cuDNN that pip installed
     options = ort.SessionOptions()
     options.intra_op_num_threads = options.inter_op_num_threads = 1
+    if providers in (None, [CPU]):  # planning one block for a run costs RAM, and gains no time
+        options.enable_mem_pattern = False
     options.log_severity_level = 4  # errors come as exceptions
     for name, size in (sizes or {}).items():
         options.add_free_dimension_override_by_name(name, size)

@@ -26,6 +26,7 @@ from lidar_sr_ros.memory.things.tracks import (
     Z,
     discard,
     forget,
+    forget_each,
 )
 from lidar_sr_ros.sensor.reproject import Located, Locator, column_of, nearest
 from lidar_sr_ros.support.jit import compiled, inlined
@@ -200,8 +201,7 @@ def carry_along(
     gaps = distances * scan.dense.beam_spacing
     met = state["missed"] == 0
     moving = state["verdict"] == Verdict.MOVING
-    for track in np.flatnonzero(moving & met & (misfits >= WORST_MISFIT)).tolist():
-        forget(tracks, track, _KEPT_OF_WRONG)
+    forget_each(tracks, moving & met & (misfits >= WORST_MISFIT), _KEPT_OF_WRONG)
     # A far car can fall between the beams. One that is hidden may have stopped.
     coasts = ~met & (gaps > _CAR_GAP) & (state["hits"] > 2 * SETTLED)
     carries = moving & (distances > _OWN_BODY) & ((met & (misfits < WORST_MISFIT)) | coasts)

@@ -21,7 +21,7 @@ from lidar_sr_ros.memory.things.tracks import (
     MOST_TRACKS,
     Tracks,
     Verdict,
-    forget,
+    forget_each,
     members_of,
     renew,
     shift_points,
@@ -88,8 +88,7 @@ def track(before: Things | None, level: LevelScan, flags: np.ndarray) -> Things:
 
     lost = judgement.lost_tracks(state, sighting, kalman.significance(state))
     kalman.reopen(state, lost, elapsed)
-    for each in np.flatnonzero(lost).tolist():
-        forget(tracks, each, 1)
+    forget_each(tracks, lost, 1)
 
     met = sighting.sizes > 0
     wanted = met & ~sighting.still & (state["hits"] > 0)
@@ -102,8 +101,7 @@ def track(before: Things | None, level: LevelScan, flags: np.ndarray) -> Things:
     shift_points(tracks, matches.shift, turns, level.terrain)
 
     judgement.judge(tracks, level, sighting, matches.misfit, sureness, elapsed)
-    for each in np.flatnonzero(judgement.note_jolts(state, matches.shift, abs(elapsed))).tolist():
-        forget(tracks, each, 1)
+    forget_each(tracks, judgement.note_jolts(state, matches.shift, abs(elapsed)), 1)
     watch_ranges(state, returns, members, abs(elapsed), level.is_resting)
     undo_sweep(tracks)
     carried = carry_along(tracks, level, members, matches.misfit, elapsed)

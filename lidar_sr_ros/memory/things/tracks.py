@@ -170,6 +170,13 @@ def forget(tracks: Tracks, track: int, scans: int) -> None:
 
 
 @compiled
+def forget_each(tracks: Tracks, wanted: np.ndarray, scans: int) -> None:
+    """Do that for each of the `wanted` tracks."""
+    for track in np.flatnonzero(wanted):
+        forget(tracks, track, scans)
+
+
+@compiled
 def discard(points: np.ndarray, i: int) -> None:
     """Make a point too old to be carried or kept, and too low to be matched."""
     points[AGE, i] = 2 * HISTORY
