@@ -28,7 +28,9 @@ def level_scan(distance, spacing):
     return upsampler.remember(scan).things.level
 
 
-def carry(place, distance=15, spacing=2, misfit=0.0, missed=0.0, age=0.2, unseen=0.0, jolted=0.0):
+def carry(
+    place, distance=15, spacing=2, misfit=0.0, missed=0.0, age=0.2, unseen=0.0, jolted=0.0, aside=0
+):
     """Whether a point at this (depth, left, height) on the rear goes out, and whether it is kept."""
     level = level_scan(distance, spacing)
     places = np.array([place] + [(0, y, 1.5) for y in np.linspace(-0.5, 0.5, GOOD)])
@@ -47,6 +49,7 @@ def carry(place, distance=15, spacing=2, misfit=0.0, missed=0.0, age=0.2, unseen
 
     x, y, _ = level.returns.xyz
     own = (np.hypot(x - state["centre"][0, 0], y) < 1) & (missed == 0)
+    state["centre"][0, 1] += aside  # as if the rear were one end of a bus
     members = tracks.members_of(np.where(own, 0, -1), 1)
     track = tracks.Tracks(state, points, np.array([0, GOOD + 1]))
     carried = carry_along(track, level, members, np.array([misfit]), 0.1)
@@ -60,6 +63,12 @@ RULES = {
     "a poor match": ({"place": ON_REAR}, {"misfit": 0.6}),
     "long out of view": ({"place": INSIDE, "unseen": 0.5}, {"unseen": 0.7}),
     "remote and out of view": ({"place": INSIDE}, {"place": (5, 0, 1.2)}),
+    "remote and old": ({"place": ON_REAR, "distance": 30, "age": 0.5, "aside": 4}, {"age": 0.6}),
+    "the vehicle's own body": ({"place": (0, 0, 1.7), "distance": 3}, {"distance": 1.8}),
+    "out of view while its thing is missed": (
+        {"place": INSIDE, "distance": 30},
+        {"missed": 0.1},
+    ),
     "near, and beside its own returns": ({"place": ON_WALL, "distance": 30}, {"distance": 15}),
     "one beam goes through it": ({"place": (-0.3, 0, 1.35)}, {"place": (-0.3, 0, 1.05)}),
     "before its returns after a jolt": ({"place": (-0.3, 0, 0.28)}, {"jolted": 0.15}),
