@@ -29,7 +29,7 @@ lint: $(VENV)/.test
 test-oldest:
 	python3.10 -m venv .venv-oldest
 	.venv-oldest/bin/python -m pip install --quiet 'numpy==1.21.*' -e '.[cpu]' pytest hypothesis 'scipy<1.11' $(ROS_WHEELS)
-	PYTEST_DISABLE_PLUGIN_AUTOLOAD=1 .venv-oldest/bin/python -m pytest test/cloud test/sensor test/output test/inference test/memory/test_geometry.py test/memory/test_moving.py test/recordings/test_files.py test/ros/test_support.py test/test_upsampler.py \
+	PYTEST_DISABLE_PLUGIN_AUTOLOAD=1 .venv-oldest/bin/python -m pytest test/cloud test/sensor test/output test/inference test/memory/test_geometry.py test/memory/test_moving.py test/recordings/test_files.py test/recordings/test_other_formats.py test/ros/test_support.py test/test_upsampler.py \
 		test/ros/test_node.py::test_memory_follows_late_odometry_as_the_library_does_and_reports_when_it_ends \
 		test/recordings/test_bags.py::test_any_name_serves_for_a_db3_bag
 

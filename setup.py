@@ -58,6 +58,7 @@ setup(
         "tqdm",
         "transforms3d>=0.4.1",
         "trimesh>=4",
+        "trimesh<5; python_version < '3.11'",  # later ones fail on Humble's NumPy 1.21
     ],
     # ONNX Runtime is an extra: its CPU and GPU builds overwrite each other.
     extras_require={
