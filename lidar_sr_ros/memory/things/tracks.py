@@ -173,7 +173,7 @@ def forget(tracks: Tracks, track: int, scans: int) -> None:
 def forget_each(tracks: Tracks, wanted: np.ndarray, scans: int) -> None:
     """Do that for each of the `wanted` tracks."""
     for track in np.flatnonzero(wanted):
-        forget(tracks, track, scans)
+        forget(tracks, int(track), scans)
 
 
 @compiled
