@@ -3,13 +3,11 @@
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
-from itertools import chain
 from typing import TYPE_CHECKING, Generic, Protocol, TypeVar
 
 import numpy as np
 
 from lidar_sr_ros.inference.operators import operators
-from lidar_sr_ros.support.jit import compiled
 
 if TYPE_CHECKING:
     from lidar_sr_ros.inference.model import Model
@@ -125,34 +123,14 @@ def batch_size(passes: int, pixels: int) -> int:
     return max(size for size in range(1, min(most, passes) + 1) if passes % size == 0)
 
 
-@compiled
-def _copy_columns(
-    images: tuple[np.ndarray, ...], outs: tuple[np.ndarray, ...], width: int, start: int
-) -> None:
-    """Fill each of `outs` from its image's columns, from `start` on and round. Both are rows of bytes."""
-    for n in range(len(images)):
-        length = images[n].shape[1]
-        first = start % width * (length // width)
-        for row in range(len(outs[n])):
-            source = images[n][row, first:]
-            target = outs[n][row]
-            while len(target):
-                count = min(len(source), len(target))
-                for i in range(count):
-                    target[i] = source[i]
-                source, target = images[n][row], target[count:]
-
-
-def _byte_rows(image: np.ndarray) -> np.ndarray:
-    return np.ascontiguousarray(image).reshape(-1, image.shape[-1]).view(np.uint8)
-
-
-def _cut(images: list[np.ndarray], start: int, end: int) -> list[np.ndarray]:
-    """Cut all the images in one call, since each call hands Python's lock to another thread."""
-    outs = [np.empty((*each.shape[:-1], end - start), each.dtype) for each in images]
-    sources, targets = (tuple(map(_byte_rows, arrays)) for arrays in (images, outs))
-    _copy_columns(sources, targets, images[0].shape[-1], start)
-    return outs
+def _cut(image: np.ndarray, start: int, end: int) -> np.ndarray:
+    width = image.shape[-1]
+    out = np.empty((*image.shape[:-1], end - start), image.dtype)
+    for turn in range(start // width * width, end, width):
+        first = max(start, turn)
+        last = min(end, turn + width)
+        out[..., first - start : last - start] = image[..., first - turn : last - turn]
+    return out
 
 
 def strip(images: Images, start: int, end: int, *, closed: bool) -> Arrays:
@@ -160,11 +138,11 @@ def strip(images: Images, start: int, end: int, *, closed: bool) -> Arrays:
 
     Past its edges an image wraps round if it is `closed`, and is empty otherwise.
     """
-    made_of = (each.parts if isinstance(each, Derived) else [each] for each in images.values())
-    parts = {id(part): part for part in chain(*made_of)}  # several images may share one
-    cuts = dict(zip(parts, _cut(list(parts.values()), start, end), strict=True))
+    cuts = dict[int, np.ndarray]()  # several images may be made of one part
 
     def cut(part: np.ndarray) -> np.ndarray:
+        if id(part) not in cuts:
+            cuts[id(part)] = _cut(part, start, end)
         return cuts[id(part)]
 
     strips = {

@@ -136,9 +136,7 @@ class Scan:
     def size(self) -> float:
         """The median range, in metres, which tells a room from a street."""
         sample = self.range[:, ::8]
-        sample = np.sort(sample[sample > 0])
-        middle = len(sample) // 2
-        return float(sample[middle] + sample[~middle]) / 2 if len(sample) else 1.0
+        return float(np.median(sample[sample > 0])) if sample.any() else 1.0
 
     def prepare(self) -> None:
         """Work out what the memory will read of this scan alone, so that its thread need not."""
