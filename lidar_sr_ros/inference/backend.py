@@ -3,7 +3,8 @@
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Generic, Protocol, TypeVar
+from pkgutil import resolve_name
+from typing import TYPE_CHECKING, Any, Generic, Protocol, TypeVar
 
 import numpy as np
 
@@ -32,9 +33,17 @@ class Derived:
         """The shape of the first part, whose last axis is the image's too."""
         return self.parts[0].shape
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Pickle `make` by its name, since a compiled function's copy would compile anew."""
+        return _derived, (f"{self.make.__module__}:{self.make.__name__}", self.parts, self.altitude)
+
     def take(self, across: np.ndarray, axis: int) -> np.ndarray:
         """Make the columns with these indices, as an array's `take` along its last `axis` would."""
         return self.make(*(each.take(across, axis) for each in self.parts), self.altitude)
+
+
+def _derived(name: str, parts: tuple[np.ndarray, ...], altitude: np.ndarray) -> Derived:
+    return Derived(resolve_name(name), parts, altitude)
 
 
 Images = Mapping[str, np.ndarray | Derived]

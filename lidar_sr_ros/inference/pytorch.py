@@ -1,6 +1,7 @@
 """PyTorch, for machines that have it with CUDA and have no onnxruntime-gpu."""
 
 import math
+import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
@@ -24,6 +25,8 @@ from lidar_sr_ros.inference.weights import restore
 from lidar_sr_ros.networks.base import Tensors
 
 _OLDEST = "2.9"  # the first with `fp32_precision`
+# The precision is set for the whole process, which can also capture only one CUDA graph at a time.
+_ONE_THREAD = threading.RLock()
 Shapes = tuple[tuple[str, tuple[int, ...]], ...]
 
 
@@ -31,14 +34,15 @@ Shapes = tuple[tuple[str, tuple[int, ...]], ...]
 def without_tf32() -> Iterator[None]:
     """Switch off TF32, PyTorch's default for convolutions, which would round their inputs to 10 bits."""
     kinds = torch.backends.cudnn.conv, torch.backends.cuda.matmul  # type: ignore[attr-defined]
-    before = [each.fp32_precision for each in kinds]
-    try:
-        for each in kinds:
-            each.fp32_precision = "ieee"
-        yield
-    finally:
-        for each, precision in zip(kinds, before, strict=True):
-            each.fp32_precision = precision
+    with _ONE_THREAD:
+        before = [each.fp32_precision for each in kinds]
+        try:
+            for each in kinds:
+                each.fp32_precision = "ieee"
+            yield
+        finally:
+            for each, precision in zip(kinds, before, strict=True):
+                each.fp32_precision = precision
 
 
 def _captured(compute: Callable[[], Tensor]) -> Callable[[], Tensor]:
@@ -53,7 +57,7 @@ def _captured(compute: Callable[[], Tensor]) -> Callable[[], Tensor]:
             compute()
     torch.cuda.current_stream().wait_stream(stream)
     graph = torch.cuda.CUDAGraph()
-    with torch.cuda.graph(graph, capture_error_mode="thread_local"):
+    with _ONE_THREAD, torch.cuda.graph(graph, capture_error_mode="thread_local"):
         outputs = compute()
 
     def replay() -> Tensor:
