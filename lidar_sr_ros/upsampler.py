@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from copy import copy
 from dataclasses import asdict, dataclass, replace
+from functools import partial
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -101,14 +102,16 @@ class Upsampler:
         stopwatch = Stopwatch()
         remembers = bool(recall) or self._memory_status(scan) is Status.OK
 
-        # The pose and the earlier points are found while the first network reads the scan alone.
-        recalling = self._threads.submit(self._earlier_points, scan, recall, settings.max_age)
         if remembers:
-            scan.prepare()
-        alone = predictor.predict(scan, settings, busy=remembers)
+            # Finding the pose and the earlier points takes longest, so it never waits for a thread.
+            reading = self._threads.submit(partial(predictor.predict, scan, settings, busy=True))
+            found, earlier, slots = self._earlier_points(scan, recall, settings.max_age)
+            alone = reading.result()
+        else:
+            found, earlier, slots = None, None, None
+            alone = predictor.predict(scan, settings)
         stopwatch.lap("network")
 
-        found, earlier, slots = recalling.result()
         fused = predictor.fuse(scan, alone, slots)
         stopwatch.lap("memory")
 
@@ -123,7 +126,9 @@ class Upsampler:
         self, scan: Scan, recall: Recall | None, max_age: float
     ) -> tuple[Recall | None, EarlierPoints | None, Slots | None]:
         """Place the scan, and return the earlier points and the pixels that are offered them."""
-        recall = recall or self.recall(scan)
+        if not recall:
+            scan.prepare()
+            recall = self.recall(scan)
         earlier = recall.earlier.within(max_age) if recall else None
         if not earlier:
             return recall, None, None

@@ -8,7 +8,7 @@ from enum import Enum, auto
 
 import numpy as np
 
-from lidar_sr_ros.cloud.fields import Records, first, present
+from lidar_sr_ros.cloud.fields import BRIGHTNESS, Records, first, present
 from lidar_sr_ros.cloud.layouts import WHITE
 
 _BRIGHTEST = 255
@@ -50,7 +50,7 @@ class Brightness:
         """
         index = index[:: len(index) // _SAMPLE + 1]
         strays = max(_STRAYS * len(index), 1) if len(index) > 2 else 0
-        for name in present(points.dtype, ("reflectivity", "intensity", "signal")):
+        for name in present(points.dtype, BRIGHTNESS):
             values = _values(points, name, index)
             values = values[values > 0]
             if len(values) <= strays:

@@ -10,6 +10,7 @@ from lidar_sr_ros.cloud.layouts import OUSTER_DRIVER
 
 RING = ("ring", "channel")
 TIME = ("t", "time", "timestamp", "time_stamp")
+BRIGHTNESS = ("reflectivity", "intensity", "signal")  # from the best to the worst
 RANGE = ("range", "distance")  # millimetres as integers, metres as floats
 OUSTER_POINT = point_type(OUSTER_DRIVER.fields, OUSTER_DRIVER.point_bytes)
 FARTHEST = 1e4  # metres; a coordinate beyond it is no measurement

@@ -19,6 +19,7 @@ class Layout:
     scales_intensity: bool = False  # to a reflectance, in place of the driver's own scale
     in_detector_frame: bool = False  # level, forward, and at KITTI's height
     in_base_frame: bool = False  # the vehicle's own, where that is known
+    bare: bool = False  # of the input's fields, it reads only the coordinates and the brightness
     walks_rings: bool = False  # its filters take a jump in range along a ring for an outlier
 
     @property
@@ -63,11 +64,12 @@ LAYOUTS = {
         walks_rings=True,
     ),
     "pv-rcnn": Layout(
-        _XYZI, 16, carries_earlier=True, scales_intensity=True, in_detector_frame=True
+        _XYZI, 16, carries_earlier=True, scales_intensity=True, in_detector_frame=True, bare=True
     ),
     "annotated": Layout(
         _XYZI | {"confidence": ("<f4", 16)} | ANNOTATIONS,
         36,
+        bare=True,
         carries_earlier=True,
         scales_intensity=True,
     ),

@@ -90,8 +90,8 @@ class EarlierPoints:
     def take(self, index: np.ndarray) -> "EarlierPoints":
         """Return the points with these indices."""
         located = Located(*(each.take(index, -1) for each in self.located))
-        moving = np.flatnonzero(self.source == Source.MOVING)
-        among_moving = np.searchsorted(moving, index[self.source[index] == Source.MOVING])
+        moves = self.source == Source.MOVING.value
+        among_moving = np.searchsorted(np.flatnonzero(moves), index[moves.take(index)])
         columns = [each.take(index, -1) for each in self._columns()[:-1]]
         columns.append(self.velocity[:, among_moving])
         return EarlierPoints(located, *columns)

@@ -16,16 +16,21 @@ _SAME_WALK = 0.012  # of range; Autoware's ring filter ends a walk at a step of 
 @compiled
 def _seen_through(located: Located, image: np.ndarray) -> np.ndarray:
     """Return whether the dense image's rows above and below each point both reach past it."""
-    through = np.zeros(len(located.row), np.bool_)
-    last = len(image) - 1
-    for i in range(len(through)):
-        if located.row[i] > -1:
-            row = int(max(located.row[i], 0))
-            column = nearest(located.column[i])
+    through = np.empty(len(located.row), np.bool_)
+    rows, width = image.shape
+    # A pixel without a point leaves the decision to the other.
+    reached = np.empty(image.size, np.float32)
+    for row in range(rows):
+        for column in range(width):
             above = image[row, column]
-            below = image[min(row + 1, last), column]
-            # A pixel without a point leaves the decision to the other.
-            through[i] = beyond(located.range[i]) < min(above or below, below or above)
+            below = image[min(row + 1, rows - 1), column]
+            reached[row * width + column] = min(above or below, below or above)
+    cells = np.empty(len(through), np.uint32)
+    for i in range(len(through)):
+        column = nearest(max(located.column[i], np.float32(0)))
+        cells[i] = np.uint32(max(located.row[i], np.float32(0))) * np.uint32(width) + column
+    for i in range(len(through)):
+        through[i] = (beyond(located.range[i]) < reached[cells[i]]) & (located.row[i] > -1)
     return through
 
 
@@ -60,13 +65,15 @@ def carry(
     organized cloud, and the oldest of the map give way.
     """
     image = np.concatenate([scan.range[:, None], generated], 1).reshape(-1, generated.shape[2])
-    wanted = allowed & (earlier.doubt <= Doubt.HIDDEN) & ~_seen_through(earlier.located, image)
+    wanted = (
+        allowed & (earlier.doubt <= Doubt.HIDDEN.value) & ~_seen_through(earlier.located, image)
+    )
 
     size = voxels.size_for(scan.size)
     taken = voxels.table(scan.range.size + len(wanted))
     measured = scan.range.ravel() > 0
     voxels.claim(taken, scan.xyz.reshape(3, -1), size, measured, len(measured))
-    stands = earlier.source == Source.STANDING
+    stands = earlier.source == Source.STANDING.value
     standing = _newest_in_each_voxel(earlier, wanted & stands, taken, size)
 
     xyz = scan.dense.points(generated).reshape(3, -1)

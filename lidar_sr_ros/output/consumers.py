@@ -12,7 +12,8 @@ from lidar_sr_ros.cloud.layouts import ANNOTATIONS, DETECTOR_FRAME, WHITE, Layou
 from lidar_sr_ros.cloud.motion import Base, moved
 from lidar_sr_ros.cloud.times import Stamping
 from lidar_sr_ros.errors import MountError
-from lidar_sr_ros.output.flat import Flat, polar
+from lidar_sr_ros.output.appended import polar
+from lidar_sr_ros.output.flat import Flat
 from lidar_sr_ros.results import Cloud
 from lidar_sr_ros.rig.transforms import detector_pose
 from lidar_sr_ros.support.jit import compiled
@@ -54,30 +55,29 @@ def _times(points: Flat, context: Context) -> tuple[np.ndarray, int]:
 def _ranked_rows(
     pose: np.ndarray, columns: tuple[np.ndarray, ...], first_earlier: int, order: np.ndarray
 ) -> np.ndarray:
-    """Return (N, 4) rows of x, y, z and reflectance, moved by `pose`.
+    """Return rows of four floats: x, y, z and reflectance, moved by `pose`.
 
     The points that matter most come first, and each rank is shuffled by `order`.
     """
     x, y, z, reflectance, confidence = columns
     ranks = np.empty(len(x), np.uint8)
+    unsorted = np.empty(4 * len(x), np.float32)
     for i in range(len(x)):
-        ahead, left, _ = moved(pose, x[i], y[i], z[i])
+        ahead, left, up = moved(pose, x[i], y[i], z[i])
+        unsorted[4 * i], unsorted[4 * i + 1], unsorted[4 * i + 2] = ahead, left, up
+        unsorted[4 * i + 3] = min(reflectance[i] / np.float32(WHITE), np.float32(1))
         added = _EARLIER if i >= first_earlier else _GENERATED
         added += _OUT_OF_VIEW * (abs(left) > _CAMERA_VIEW * ahead)
         ranks[i] = _MEASURED if confidence[i] == 1 else added
     ends = np.zeros(_GENERATED + _OUT_OF_VIEW + 1, np.uint32)
     for rank in range(1, len(ends)):
         ends[rank] = np.count_nonzero(ranks < rank)
-    place = np.empty(len(x), np.uint32)
+    wholes = unsorted.view(np.complex128)  # a row in one number
+    rows = np.empty_like(wholes)
     for i in order:
         if i < len(x):
-            place[i] = ends[ranks[i]]
+            rows[ends[ranks[i]]] = wholes[i]
             ends[ranks[i]] += 1
-    rows = np.empty((len(x), 4), np.float32)
-    for i in range(len(x)):
-        at = place[i]
-        rows[at, 0], rows[at, 1], rows[at, 2] = moved(pose, x[i], y[i], z[i])
-        rows[at, 3] = min(reflectance[i] / np.float32(WHITE), np.float32(1))
     return rows
 
 

@@ -1,20 +1,12 @@
 """The points of a flat output, field by field, so that a layout copies only what it needs."""
 
-from typing import NamedTuple
+from functools import cached_property
 
 import numpy as np
 
 from lidar_sr_ros.memory.earlier import Source
+from lidar_sr_ros.output.appended import Appended
 from lidar_sr_ros.support.jit import compiled
-
-
-def polar(name: str, x: np.ndarray, y: np.ndarray, z: np.ndarray) -> np.ndarray:
-    """Return the points' `azimuth` or `elevation` in radians, or for any other name their distance."""
-    if name == "azimuth":
-        return np.asarray(np.arctan2(y, x))
-    if name == "elevation":
-        return np.asarray(np.arctan2(z, np.sqrt(x * x + y * y)))
-    return np.asarray(np.sqrt(x * x + y * y + z * z))
 
 
 @compiled
@@ -32,15 +24,6 @@ def _filled_cells(filled: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return cells[:count], rows[:count]
 
 
-class Appended(NamedTuple):
-    """Earlier points as an output has them: in the cloud's frame, each with its nearest pixel."""
-
-    fields: dict[str, np.ndarray]  # those that the points bring with them
-    annotations: dict[str, np.ndarray]
-    row: np.ndarray
-    column: np.ndarray
-
-
 class Flat:
     """The organized cloud's returns, then any extra and any earlier points, read like flat records.
 
@@ -56,28 +39,31 @@ class Flat:
     ) -> None:
         """Take the points. `annotations` are images in the organized cloud's shape."""
         self._annotations = annotations or {}
-        width = organized.shape[1]
-        self._cells, row = _filled_cells(organized["confidence"] > 0)
+        self._width = organized.shape[1]
+        self._cells, self._own_rows = _filled_cells(organized["confidence"] > 0)
         self._image = organized.ravel()
-        self._extra, extra_rows = extra
+        self._extra, self._extra_rows = extra
         self._earlier = earlier
         self._read = dict[str, np.ndarray]()
-        self.rows = np.append(row, extra_rows)
-        self.first_extra = len(row)
-        self.first_earlier = len(self.rows)
-        if earlier:
-            self.rows = np.append(self.rows, earlier.row)
-            self._earlier_cells = earlier.row * width + earlier.column
+        self.first_extra = len(self._cells)
+        self.first_earlier = self.first_extra + len(self._extra)
         self.dtype = organized.dtype
-        self.shape = self.rows.shape
+        self.shape = (self.first_earlier + len(earlier or ()),)
 
     def __len__(self) -> int:
-        return len(self.rows)
+        return self.shape[0]
+
+    @cached_property
+    def rows(self) -> np.ndarray:
+        """Each point's row in the organized cloud."""
+        of_earlier = self._earlier.pixels[:1] if self._earlier else ()
+        return np.concatenate([self._own_rows, self._extra_rows, *of_earlier])
 
     def _of_earlier(self, name: str, earlier: Appended) -> np.ndarray:
-        if name in earlier.fields:
-            return earlier.fields[name]
-        copied: np.ndarray = self._image[name][self._earlier_cells]
+        if (own := earlier.field(name)) is not None:
+            return own
+        row, column = earlier.pixels
+        copied: np.ndarray = self._image[name][row * self._width + column]
         return copied
 
     def __getitem__(self, name: str) -> np.ndarray:
@@ -96,5 +82,5 @@ class Flat:
         if name in self._annotations:
             values[: len(self._cells)] = self._annotations[name].take(self._cells)
         if self._earlier:
-            values[self.first_earlier :] = self._earlier.annotations[name]
+            values[self.first_earlier :] = self._earlier.annotation(name)
         return values

@@ -43,19 +43,30 @@ def _widen(points: np.ndarray, extra: int = 0) -> np.ndarray:
     return out
 
 
-def _sources(image: RangeImage) -> np.ndarray:
-    """Return a table of records to copy from: the scan's own, and then a blank one for each column.
+def _bare(points: np.ndarray) -> np.ndarray:
+    """Copy the coordinates and the brightness alone."""
+    names = ["x", "y", "z", *fields.present(points.dtype, fields.BRIGHTNESS)]
+    out = np.empty(
+        len(points), np.dtype([(each, points.dtype[each]) for each in names], align=True)
+    )
+    for name in names:
+        out[name] = points[name]
+    return out
+
+
+def _sources(image: RangeImage, points: np.ndarray) -> np.ndarray:
+    """Return a table of records to copy from: the scan's `points`, and then a blank one for each column.
 
     A blank record has no point, but has its column's time.
     """
     width = image.range.shape[1]
-    count = len(image.points)
-    table = _widen(image.points, width)
+    count = len(points)
+    table = _widen(points, width)
     seen, donors = image.top_returns
     if len(seen):
         nearest = np.searchsorted(seen, np.arange(width)).clip(max=len(seen) - 1)
-        for name in fields.present(image.points.dtype, fields.TIME):
-            table[name][count:] = image.points[name][donors[nearest]]
+        for name in fields.present(points.dtype, fields.TIME):
+            table[name][count:] = points[name][donors[nearest]]
     for axis in "xyz":
         table[axis][count:] = np.nan
     table["confidence"][:count] = 1
@@ -147,11 +158,16 @@ def _own_fields(
     return records.Planes((*own, *elevations), planes)
 
 
-def interleave(image: RangeImage, dense: DenseGrid, generated: Generated) -> np.ndarray:
-    """Interleave measured and generated points into the organized (H * S, W) cloud."""
+def interleave(
+    image: RangeImage, dense: DenseGrid, generated: Generated, *, bare: bool
+) -> np.ndarray:
+    """Interleave measured and generated points into the organized (H * S, W) cloud.
+
+    A `bare` one has only the coordinates, the brightness and the confidence.
+    """
     rows = dense.altitude.size
     first = dense.first_row
-    table = _sources(image)
+    table = _sources(image, _bare(image.points) if bare else image.points)
     blank = len(image.points)
     returned, cells = map(np.ascontiguousarray, (image.returned, image.grid.cells))
     source = _donors(image.range, returned, cells, generated.range, blank)

@@ -10,14 +10,14 @@ from lidar_sr_ros.cloud.layouts import Layout
 from lidar_sr_ros.cloud.motion import Base
 from lidar_sr_ros.cloud.times import Stamping
 from lidar_sr_ros.inference.masks import Generated, Prediction
-from lidar_sr_ros.memory.earlier import EarlierPoints, Source
+from lidar_sr_ros.memory.earlier import EarlierPoints
 from lidar_sr_ros.memory.things.tracker import Things
 from lidar_sr_ros.output import organized
+from lidar_sr_ros.output.appended import Appended
 from lidar_sr_ros.output.carry import carry, continues_ring
 from lidar_sr_ros.output.consumers import Context, lay_out
-from lidar_sr_ros.output.flat import Appended, Flat, polar
+from lidar_sr_ros.output.flat import Flat
 from lidar_sr_ros.results import Cloud
-from lidar_sr_ros.sensor.geometry import TURN, wrap
 from lidar_sr_ros.sensor.scan import Scan
 from lidar_sr_ros.settings import AUTO, Output, Settings
 
@@ -76,64 +76,16 @@ def assemble(
     """Put the measured, generated and earlier points together in a layout."""
     beams, scale, width = scan.shape
     generated = generated or Generated(*np.zeros((2, beams, scale - 1, width), np.float32))
-    points = organized.interleave(scan.image, scan.dense, generated)
+    points = organized.interleave(scan.image, scan.dense, generated, bare=layout.bare)
     extra = organized.extra_points(scan.image, scan.dense)
     if layout.organized:
         return Cloud(organized.with_extra(points, *extra))
-    appended = _appended(scan, earlier, points.dtype) if earlier else None
+    appended = Appended(scan, earlier) if earlier else None
     images = {}
     if things and "vx" in layout.fields:
         images["vx"], images["vy"], _ = organized.velocities(scan, generated.range, things.velocity)
     context = Context(scan.stamp_ns, scan.stamping, scan.image.brightness, scan.mount, scan.base)
     return lay_out(layout, Flat(points, extra, appended, images), context)
-
-
-def _as_drivers_azimuth(scan: Scan, azimuth: np.ndarray) -> np.ndarray:
-    """Convert angles in the sensor's frame to the zero, the direction and the span of the field `azimuth`."""
-    image = scan.image
-    sample = np.flatnonzero(image.returned)[::17]
-    theirs = np.nan_to_num(
-        image.points["azimuth"][image.grid.cells.ravel()[sample]], posinf=0, neginf=0
-    )
-    ours = polar("azimuth", *image.xyz.reshape(3, -1)[:, sample])
-    agreement = {way: np.exp(1j * (theirs - way * ours)).sum() for way in (1, -1)}
-    way = max(agreement, key=lambda each: abs(agreement[each]))
-    turned = way * azimuth + np.float32(np.angle(agreement[way]))
-    return wrap(turned) if (theirs < 0).any() else turned % np.float32(TURN)
-
-
-def _polar_fields(scan: Scan, xyz: np.ndarray, kind: np.dtype) -> dict[str, np.ndarray]:
-    """Return those of `azimuth`, `elevation` and `distance` that the driver gives, as it would give them."""
-    own = {
-        name: polar(name, *xyz)
-        for name in fields.present(kind, ("azimuth", "elevation", "distance"))
-    }
-    if "azimuth" in own:
-        own["azimuth"] = _as_drivers_azimuth(scan, own["azimuth"])
-    if "elevation" in own and scan.image.grid.inverted:
-        own["elevation"] = -own["elevation"]
-    return own
-
-
-def _appended(scan: Scan, earlier: EarlierPoints, kind: np.dtype) -> Appended:
-    """Move earlier points into the cloud's frame, and give each a generated row.
-
-    No ring then passes one off as measured in this scan.
-    """
-    row, column = earlier.generated_pixels(scan.shape)
-    xyz = earlier.located.xyz
-    velocity = earlier.velocity
-    if viewpoint := scan.image.viewpoint:
-        xyz = viewpoint.to_cloud(xyz, scan.image.column_delays[column])
-        velocity = viewpoint.turned_to_cloud(velocity)
-    own = dict(zip("xyz", xyz, strict=True)) | _polar_fields(scan, earlier.located.xyz, kind)
-    own |= zip(fields.intensity_names(kind), earlier.intensity, strict=True)
-    own["confidence"] = earlier.confidence
-    annotations = {"source": earlier.source, "age": earlier.age}
-    annotations |= zip(("vx", "vy"), np.zeros((2, len(earlier)), np.float32), strict=True)
-    moving = np.flatnonzero(earlier.source == Source.MOVING)
-    annotations["vx"][moving], annotations["vy"][moving], _ = velocity
-    return Appended(own, annotations, scan.dense.output_rows(row), column)
 
 
 def passed_through(

@@ -3,6 +3,7 @@
 import logging
 from collections import Counter, deque
 from collections.abc import Iterable, Iterator
+from concurrent.futures import Future
 from contextlib import nullcontext
 from dataclasses import dataclass, field, replace
 from os import PathLike
@@ -35,6 +36,7 @@ from lidar_sr_ros.results import Result
 from lidar_sr_ros.sensor.scan import Scan
 from lidar_sr_ros.settings import MOST_SCANS, PERIOD_NS
 from lidar_sr_ros.status import Status
+from lidar_sr_ros.support.threads import Threads
 
 if TYPE_CHECKING:
     from lidar_sr_ros.upsampler import Upsampler
@@ -175,16 +177,28 @@ def _size(step: _Step) -> int:
 
 
 def _look_ahead(steps: Iterator[_Step], upsampler: "Upsampler", count: int) -> Iterator[_Step]:
-    """Yield the same steps in the same order, holding each scan back until `count` later ones are placed."""
+    """Yield the same steps in the same order, holding each scan back until `count` later ones are placed.
+
+    Those are tracked backwards for one scan, while the scan before it is upsampled.
+    """
     held = deque[_Step]()
     placed = deque[Recall | None]()
+    begun = deque[Future[Recall | None]]()  # for the held scans that have left `placed`
+    threads = Threads(upsampler.settings.threads)
     held_bytes = 0
     clock_ns = 0
 
+    def begin() -> None:
+        recall = placed.popleft()
+        later = list(filter(None, placed))
+        begun.append(threads.submit(lambda: recall and with_later(recall, later)))
+
     def release() -> _Step:
-        if isinstance(step := held.popleft(), _Projected) and (recall := placed.popleft()):
-            return replace(step, recall=with_later(recall, list(filter(None, placed))))
-        return step
+        if not isinstance(step := held.popleft(), _Projected):
+            return step
+        if not begun:
+            begin()
+        return replace(step, recall=begun.popleft().result())
 
     for step in steps:
         held.append(step)
@@ -192,10 +206,10 @@ def _look_ahead(steps: Iterator[_Step], upsampler: "Upsampler", count: int) -> I
         if isinstance(step, _Projected):
             clock_ns = step.scan.clock_ns or clock_ns + PERIOD_NS
             placed.append(upsampler.remember(replace(step.scan, clock_ns=clock_ns)))
+        if len(placed) > count:
+            begin()
         while held and (
-            len(placed) > count
-            or held_bytes > _MOST_HELD_BYTES
-            or not isinstance(held[0], _Projected)
+            len(begun) > 1 or held_bytes > _MOST_HELD_BYTES or not isinstance(held[0], _Projected)
         ):
             held_bytes -= _size(held[0])
             yield release()

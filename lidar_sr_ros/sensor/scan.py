@@ -139,7 +139,7 @@ class Scan:
         return float(np.median(sample[sample > 0])) if sample.any() else 1.0
 
     def prepare(self) -> None:
-        """Work out what the memory will read of this scan alone, so that its thread need not."""
+        """Work out what the memory will read of this scan alone, while the last scan still enters the map."""
         _ = self.planes, self.bounds, self.image.intensity
 
     def deskew(self, twist: np.ndarray, xyz: np.ndarray, column: np.ndarray) -> np.ndarray:
