@@ -34,7 +34,7 @@ def _as_drivers_azimuth(scan: Scan, azimuth: np.ndarray) -> np.ndarray:
 
 
 class Appended:
-    """The points in the cloud's frame. Each part is worked out when a layout first asks for it.
+    """The points in the cloud's frame. Each field is worked out when a layout first asks for it.
 
     Each point gets a generated row, so that no ring passes it off as measured in this scan.
     """
@@ -42,15 +42,12 @@ class Appended:
     def __init__(self, scan: Scan, earlier: EarlierPoints) -> None:
         self._scan = scan
         self._earlier = earlier
+        # At once, so that its loop compiles in the warm-up, also if only a moved frame needs it.
+        row, column = earlier.generated_pixels(scan.shape)
+        self.pixels = scan.dense.output_rows(row), column  # in the organized cloud
 
     def __len__(self) -> int:
         return len(self._earlier)
-
-    @cached_property
-    def pixels(self) -> tuple[np.ndarray, np.ndarray]:
-        """Each point's row and column in the organized cloud."""
-        row, column = self._earlier.generated_pixels(self._scan.shape)
-        return self._scan.dense.output_rows(row), column
 
     @cached_property
     def _xyz(self) -> np.ndarray:

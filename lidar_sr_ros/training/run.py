@@ -21,6 +21,7 @@ from lidar_sr_ros.training.drives import simulate_for
 from lidar_sr_ros.training.loop import train
 from lidar_sr_ros.training.recipe import Recipe
 from lidar_sr_ros.training.recorded import Recorded, load
+from lidar_sr_ros.training.sharing import simulate_in_shares
 from lidar_sr_ros.training.synthetic import simulated_tasks
 
 log = logging.getLogger(__name__)
@@ -139,7 +140,7 @@ def run(recipe: Recipe, path: Path, device: str = "auto") -> Checkpoint:
     if checkpoint.progress() < 1:
         log.info("training %s on %s, from step %d", recipe.architecture, device, checkpoint.step)
         scans = tqdm(
-            simulate_for(evidence, recipe.scans, recipe.seed),
+            simulate_in_shares(evidence, recipe.scans, recipe.seed),
             "simulating",
             recipe.scans,
             unit="scan",

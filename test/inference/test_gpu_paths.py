@@ -1,5 +1,8 @@
 """All of the GPU back ends that can be checked without a GPU."""
 
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
 import numpy as np
 import pytest
 from driving import dense_scan, last
@@ -113,6 +116,26 @@ def test_tf32_is_off_wherever_it_could_round_a_range(tmp_path):
     )
     backend.run(*feed_for())
     assert (seen, torch.backends.cudnn.conv.fp32_precision) == (["ieee"], "tf32")
+
+
+def test_a_thread_does_not_switch_tf32_on_under_another():
+    torch = pytest.importorskip("torch")
+    from lidar_sr_ros.inference.pytorch import without_tf32
+
+    entered, left = threading.Event(), threading.Event()
+
+    def later():
+        with without_tf32():
+            entered.set()
+            left.wait(10)
+            return torch.backends.cudnn.conv.fp32_precision
+
+    with ThreadPoolExecutor(1) as pool:
+        with without_tf32():
+            seen = pool.submit(later)
+            entered.wait(0.2)
+        left.set()
+    assert (seen.result(), torch.backends.cudnn.conv.fp32_precision) == ("ieee", "tf32")
 
 
 def test_an_engine_is_built_once_in_another_process(tmp_path):

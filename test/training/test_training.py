@@ -15,10 +15,11 @@ from lidar_sr_ros.inference.predictor import dropout_factors
 from lidar_sr_ros.inference.weights import restore
 from lidar_sr_ros.networks.fusion import Fusion
 from lidar_sr_ros.support.threads import Threads
-from lidar_sr_ros.training import loop
+from lidar_sr_ros.training import loop, sharing
 from lidar_sr_ros.training.batches import Batches
 from lidar_sr_ros.training.checking import drive_figures
 from lidar_sr_ros.training.checkpoint import Checkpoint
+from lidar_sr_ros.training.drives import simulate_for
 from lidar_sr_ros.training.export import TOLERANCE, disagreement
 from lidar_sr_ros.training.recipe import Recipe
 from lidar_sr_ros.training.recorded import load
@@ -69,6 +70,22 @@ def test_a_memory_network_is_checked_on_a_whole_drive_that_it_did_not_learn_from
     figures = drive_figures(restore(Model.load("memory")), recorded.held_drives)
     assert figures["recovered"] > 0.7
     assert figures["astray"] < 0.05
+
+
+@pytest.mark.parametrize("evidence", [0, Fusion.evidence])
+def test_other_processes_simulate_what_this_one_would(monkeypatch, evidence):
+    monkeypatch.setattr(sharing, "_SCANS_A_SHARE", 2)
+    monkeypatch.setattr(sharing, "_DRIVE_SCANS_A_SHARE", 2)
+    scans, own = (
+        list(sharing.simulate_in_shares(evidence, 3, 5)),
+        next(simulate_for(evidence, 2, 5)),
+    )
+    assert len({each.range.tobytes() for each in scans}) == 3
+    np.testing.assert_array_equal(scans[0].range, own.range)
+    for name, image in own.images.items():
+        theirs = scans[0].images[name]
+        assert getattr(theirs, "make", None) is getattr(image, "make", None)
+        np.testing.assert_allclose(theirs.take(np.arange(9), -1), image.take(np.arange(9), -1))
 
 
 def test_a_retired_architecture_begins_no_new_run(tmp_path):
