@@ -147,7 +147,7 @@ def readme_speed():
     default = figures("speed")["cases"][0]
     times = default["times_faster"]["published"]
     ms = default["ms"]["total"]["p50"]
-    return f"A scan takes {ms:.0f} ms on two CPU cores, which is {times:.0f} times faster"
+    return f"A scan takes {ms:.0f} ms on two CPU cores, which is up to {times:.0f} times faster"
 
 
 def updated(page):
