@@ -1,13 +1,8 @@
 """Batches of crops, each a function of the seed and the step alone."""
 
-import os
-import sys
-from collections.abc import Iterator
-
 import numpy as np
 import torch
 from torch import Tensor
-from torch.utils.data import DataLoader, Dataset
 
 from lidar_sr_ros.errors import SettingError
 from lidar_sr_ros.sensor.intensity import neighbours
@@ -15,7 +10,6 @@ from lidar_sr_ros.training.data import INPUT_BEAMS, DenseScan, crop
 from lidar_sr_ros.training.recipe import Recipe
 
 MAX_RANGE = 100.0  # metres; the pipeline generates nothing farther
-_MOST_WORKERS = 8
 _SCALE_WEIGHTS = {2: 0.05, 4: 0.65, 8: 0.22, 16: 0.08}
 
 
@@ -58,34 +52,6 @@ class Batches:
         return {
             k: torch.from_numpy(np.stack([each[k] for each in parts])).float() for k in parts[0]
         }
-
-
-class _Steps(Dataset[dict[str, Tensor]]):
-    def __init__(self, batches: Batches, sizes: tuple[int, int]) -> None:
-        self._batches = batches
-        self._sizes = sizes
-
-    def __getitem__(self, index: int) -> dict[str, Tensor]:
-        return self._batches(index, *self._sizes)
-
-
-def on_device(
-    batches: Batches, first: int, sizes: tuple[int, int], device: str
-) -> Iterator[dict[str, Tensor]]:
-    """Yield the batches from a step on. For a GPU, the other cores cut them ahead."""
-    spare = len(os.sched_getaffinity(0)) - 1
-    workers = min(spare, _MOST_WORKERS) if device == "cuda" else 0
-    loader = DataLoader(
-        _Steps(batches, sizes),
-        batch_size=None,
-        sampler=range(first, sys.maxsize),
-        num_workers=workers,
-        pin_memory=device == "cuda",
-        multiprocessing_context="fork" if workers else None,  # they share the scans
-        generator=torch.Generator(),  # which leaves the draws of dropout alone
-    )
-    for batch in loader:
-        yield {name: part.to(device, non_blocking=True) for name, part in batch.items()}
 
 
 def _parts(scan: DenseScan, scale: int) -> dict[str, np.ndarray]:

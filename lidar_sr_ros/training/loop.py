@@ -10,7 +10,7 @@ from tqdm import tqdm
 
 from lidar_sr_ros.errors import ModelError
 from lidar_sr_ros.networks import Paper
-from lidar_sr_ros.training.batches import Batches, on_device
+from lidar_sr_ros.training.batches import Batches
 from lidar_sr_ros.training.checkpoint import Checkpoint
 from lidar_sr_ros.training.optimizer import Optimizer
 
@@ -43,7 +43,6 @@ def train(
         if path:
             run.save(path)
 
-    drawn = on_device(batches, run.step, sizes, device)
     saved = run.seconds
     losses = []
     errors = []
@@ -54,7 +53,7 @@ def train(
         while (progress := run.progress()) < 1 and run.seconds < longest:
             began = time.monotonic()
             torch.manual_seed(recipe.seed * 2**31 + run.step)
-            batch = next(drawn)
+            batch = {name: part.to(device) for name, part in batches(run.step, *sizes).items()}
             if isinstance(network, Paper) and not recipe.start and progress < recipe.pretrain:
                 loss = network.denoising_loss(batch["dense"].flatten(1, 2))
             else:
