@@ -59,11 +59,17 @@ class Flat:
         of_earlier = self._earlier.pixels[:1] if self._earlier else ()
         return np.concatenate([self._own_rows, self._extra_rows, *of_earlier])
 
+    @cached_property
+    def _earlier_cells(self) -> np.ndarray:
+        assert self._earlier
+        row, column = self._earlier.pixels
+        cells: np.ndarray = row * self._width + column
+        return cells
+
     def _of_earlier(self, name: str, earlier: Appended) -> np.ndarray:
         if (own := earlier.field(name)) is not None:
             return own
-        row, column = earlier.pixels
-        copied: np.ndarray = self._image[name][row * self._width + column]
+        copied: np.ndarray = self._image[name][self._earlier_cells]
         return copied
 
     def __getitem__(self, name: str) -> np.ndarray:

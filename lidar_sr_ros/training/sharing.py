@@ -19,7 +19,7 @@ def _share(evidence: int, count: int, seed: int) -> list[DenseScan]:
 
 
 def simulate_in_shares(evidence: int, count: int, seed: int) -> Iterator[DenseScan]:
-    """Simulate as `simulate_for` does. The scans are the same with any number of cores."""
+    """Run `simulate_for` in shares, each with its own seed. Any number of cores gives the same scans."""
     most = _DRIVE_SCANS_A_SHARE if evidence else _SCANS_A_SHARE
     if count <= most:
         yield from simulate_for(evidence, count, seed)
