@@ -1,4 +1,6 @@
-PYTHON ?= python3
+# A sourced ROS needs the system's Python. ONNX Runtime has no build for one after .python-version.
+NEWEST := python$(shell cat .python-version)
+PYTHON ?= $(if $(ROS_DISTRO),/usr/bin/python3,$(if $(shell command -v $(NEWEST)),$(NEWEST),python3))
 VENV ?= .venv
 BIN := $(VENV)/bin
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check

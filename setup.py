@@ -78,7 +78,7 @@ setup(
         ],
         "bench": [*DEMO, "onnx"],
         "train": TRAIN,
-        "federate": [*TRAIN, "flwr==1.42.*; python_version >= '3.11'"],
+        "federate": [*TRAIN, "flwr==1.47.*; python_version >= '3.11'"],
     },
     zip_safe=False,
 )

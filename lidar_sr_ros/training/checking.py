@@ -85,8 +85,8 @@ def drive_figures(network: Network, scans: list[DenseScan]) -> dict[str, float]:
         astray = (ranges > 0) & (ranges < truth - PHANTOM_GAP)
         rows.append(
             {
-                "recovered": right.sum() / max(np.count_nonzero(truth), 1),
-                "astray": astray.sum() / max(np.count_nonzero(ranges), 1),
+                "recovered": right.sum() / max(int(np.count_nonzero(truth)), 1),
+                "astray": astray.sum() / max(int(np.count_nonzero(ranges)), 1),
             }
         )
     return mean_of(rows)
