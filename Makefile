@@ -27,12 +27,17 @@ lint: $(VENV)/.test
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 
-# What a Humble vehicle has: Python 3.10, NumPy 1.21, and no torch.
+# What a Humble vehicle has: Python 3.10, NumPy 1.21, and no torch. KISS-ICP and Patchwork++ are tested
+# here, since they have no wheels for Python 3.14.
 test-oldest:
 	python3.10 -m venv .venv-oldest
-	.venv-oldest/bin/python -m pip install --quiet 'numpy==1.21.*' -e '.[cpu]' pytest hypothesis 'scipy<1.11' $(ROS_WHEELS)
+	.venv-oldest/bin/python -m pip install --quiet 'numpy==1.21.*' -e '.[cpu,evaluate]' pypatchworkpp pytest hypothesis 'scipy<1.11' $(ROS_WHEELS)
 	PYTEST_DISABLE_PLUGIN_AUTOLOAD=1 .venv-oldest/bin/python -m pytest test/cloud test/sensor test/output test/inference test/memory/test_geometry.py test/memory/test_moving.py test/recordings/test_files.py test/recordings/test_other_formats.py test/ros/test_support.py test/test_upsampler.py \
 		test/ros/test_node.py::test_memory_follows_late_odometry_as_the_library_does_and_reports_when_it_ends \
+		test/ros/test_node.py::test_the_example_publishes_the_obstacles_in_the_dense_cloud \
+		test/evaluation/test_traffic.py::test_the_example_makes_one_obstacle_of_a_person_whom_sixteen_beams_split \
+		test/evaluation/test_downstream.py::test_odometry_follows_the_drive_and_memory_is_compared \
+		test/experiments/test_results.py \
 		test/recordings/test_bags.py::test_any_name_serves_for_a_db3_bag
 
 # A sourced ROS needs its system packages.

@@ -103,7 +103,10 @@ class Traffic:
         """Add vehicles and cyclists that mostly follow the path, both ways, and people who go anywhere."""
         random = self._random
         for number in range(vehicles + cyclists):
-            start = random.uniform(-25, PATH_LENGTH + 25), random.choice([0.0, 3.0, -3.0, 6.0, -6.0])
+            start = (
+                random.uniform(-25, PATH_LENGTH + 25),
+                random.choice([0.0, 3.0, -3.0, 6.0, -6.0]),
+            )
             heading = random.choice([0.0, 0.0, np.pi, np.pi, random.uniform(0, 2 * np.pi)])
             if number < vehicles:
                 build = objects.truck if random.random() < 0.15 else car
