@@ -74,7 +74,9 @@ def _cabin(mesh: Mesh, shape: _Shape, body: Material, random: Generator) -> None
     feet = [(rear + 0.1, 0.92 * low, waist), (front - 0.18, low, waist)]
     tops = [(first, high, eaves), (last, high, eaves)]
     bulges = [(rear, 0.3, waist), (front, 0.3, waist), ((rear + front) / 2, low, waist)]
-    pane = Material(random.uniform(0.005, 0.08), 0, random.choice([0.0, 0.3, 0.7, 0.9, 1.0]), 0.97)
+    pane = Material(
+        random.uniform(0.005, 0.08), 0, random.choice(np.array([0, 0.3, 0.7, 0.9, 1])), 0.97
+    )
     mesh.add(_mirrored(feet + tops + bulges), _ORIGIN, 1, pane)
     crown = [(first + 0.3, 0.7 * high, shape.height - 0.02), (last - 0.3, 0.7 * high, shape.height)]
     mesh.add(_mirrored(tops + crown), _ORIGIN, 1, body)

@@ -24,7 +24,9 @@ def paint(random: Generator) -> Material:
 
 def glass(random: Generator) -> Material:
     """Draw the material of a pane that rays mostly pass, or are lost on."""
-    return Material(random.choice([0.0005, 0.01, 0.05]), 0, random.choice([0.0, 0.7, 1.0, 1.0]))
+    return Material(
+        random.choice(np.array([0.0005, 0.01, 0.05])), 0, random.choice(np.array([0, 0.7, 1, 1]))
+    )
 
 
 def truck(mesh: Mesh, random: Generator) -> None:
@@ -167,8 +169,8 @@ def building(mesh: Mesh, random: Generator, length: float = 0.0) -> None:
     floors = int(random.choice([1, 1, 2, 2, 3, 4, 6, 9]))
     storey = random.uniform(2.8, 4)
     height = floors * storey
-    wall = Material(random.uniform(0.1, 0.8), random.choice([0.0, 0.0, 0.02]))
-    recess = random.choice([0.0, 0.1, 0.25, 0.5, 1.5, 4.0])
+    wall = Material(random.uniform(0.1, 0.8), random.choice(np.array([0, 0, 0.02])))
+    recess = random.choice(np.array([0, 0.1, 0.25, 0.5, 1.5, 4]))
     core = (length - 0.02, depth - recess, height + 2)
     mesh.add(BOX, (0, (depth + recess) / 2, height / 2 - 1), core, wall)
     if floors < 3 and random.random() < 0.6:

@@ -54,7 +54,9 @@ class Scene:
         """Lay a road of half-width `road` along x, with `verge` on either side."""
         spread = np.sinh(np.linspace(0, 4.6, 45)) * 5
         xs = np.concatenate([-spread[:0:-1], np.arange(0, PATH_LENGTH), PATH_LENGTH + spread])
-        asphalt = Material(self.random.uniform(0.04, 0.3), self.random.choice([0.0, 0.003, 0.01]))
+        asphalt = Material(
+            self.random.uniform(0.04, 0.3), self.random.choice(np.array([0, 0.003, 0.01]))
+        )
         beside = road + np.concatenate([[0], 0.02 + spread])
         self.mesh.place((0, 0, 0))
         for ys, material in (

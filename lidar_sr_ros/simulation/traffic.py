@@ -105,9 +105,9 @@ class Traffic:
         for number in range(vehicles + cyclists):
             start = (
                 random.uniform(-25, PATH_LENGTH + 25),
-                random.choice([0.0, 3.0, -3.0, 6.0, -6.0]),
+                random.choice(np.array([0, 3, -3, 6, -6])),
             )
-            heading = random.choice([0.0, 0.0, np.pi, np.pi, random.uniform(0, 2 * np.pi)])
+            heading = random.choice(np.array([0, 0, np.pi, np.pi, random.uniform(0, 2 * np.pi)]))
             if number < vehicles:
                 build = objects.truck if random.random() < 0.15 else car
                 self.add(build, self._course(start, heading, random.triangular(0.3, 6, 16), 4))

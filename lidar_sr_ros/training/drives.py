@@ -66,7 +66,7 @@ def _drive(world: World, indoors: bool, random: Generator) -> Iterator[tuple[int
     scale = int(random.choice([2, 4, 8, 16], p=[0.06, 0.76, 0.14, 0.04]))
     lidar = random_lidar(random, indoors, INPUT_BEAMS * scale)
     lidar = replace(lidar, columns=min(lidar.columns, 1024), dropout=min(lidar.dropout, 0.005))
-    lidar = replace(lidar, relief=random.choice([0.0, 0.01, 0.02, 0.04]) * (not indoors))
+    lidar = replace(lidar, relief=random.choice(np.array([0, 0.01, 0.02, 0.04])) * (not indoors))
     speed = random.triangular(0, 1, 3) if indoors else random.triangular(0, 8, 18)
     speed *= random.random() > 0.15  # it waits at a junction
     start = random.uniform(0, PATH_LENGTH - speed * _SCANS_A_DRIVE * PERIOD_NS / 1e9)

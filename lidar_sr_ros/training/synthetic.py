@@ -38,12 +38,12 @@ def random_lidar(random: Generator, indoors: bool, beams: int = 0) -> Lidar:
         columns=int(random.choice([512, 1024, 2048], p=[0.1, 0.8, 0.1])),
         height=random.uniform(0.3, 1.7) if indoors else random.triangular(0.4, 1.9, 2.7),
         tilt=(tilt[0], tilt[1]),
-        noise=random.choice([0.0, 0.005, 0.01, 0.015, 0.025]),
+        noise=random.choice(np.array([0, 0.005, 0.01, 0.015, 0.025])),
         reach=float(np.exp(random.uniform(np.log(35), np.log(180)))),
-        dropout=random.choice([0.0, 0.0, 0.001, 0.005, 0.03]),
+        dropout=random.choice(np.array([0, 0, 0.001, 0.005, 0.03])),
         min_range=random.uniform(0.3, 1),
-        mixing=random.choice([0.0, 0.1, 0.2, 0.4]),
-        flaws=random.choice([0.0, 0.5, 1.0, 1.0]),
+        mixing=random.choice(np.array([0, 0.1, 0.2, 0.4])),
+        flaws=random.choice(np.array([0, 0.5, 1, 1])),
         serial=int(random.integers(2**31)),
     )
 
