@@ -98,7 +98,9 @@ class Clock:
             return gap
         turn = self._turn(image)
         if _is_whole(gap, turn):
-            return gap
+            # Among uneven stamps that is chance, and the gap's small error would add up.
+            uneven = max(self._lateness) - min(self._lateness) > _SLACK * turn
+            return max(round(gap / turn), 1) * turn if uneven else gap
         if between_arrivals > 0 and _is_whole(between_arrivals, turn):
             return round(between_arrivals / turn) * turn
         if not self._gaps and gap > _OVERLAP * turn:

@@ -5,7 +5,7 @@ import logging
 import numpy as np
 import pytest
 from driving import START, TICK, dense_scan
-from hypothesis import given
+from hypothesis import assume, example, given
 from hypothesis import strategies as st
 from support import XYZ, relaid, scan
 
@@ -60,9 +60,16 @@ def steps(stamps, arrivals=None):
     )
 
 
+def look_steady(gaps):
+    """Whether a gap is like most before it, which right stamps at another rate are too."""
+    return any(2 * (abs(gaps[:n] - gap) <= 0.03 * gap).sum() > n for n, gap in enumerate(gaps))
+
+
+@example(0, 0.9)
 @given(st.integers(0, 999), st.sampled_from([0.1, 0.5, 0.9]))
 def test_stamps_that_are_late_by_varying_amounts_give_steady_turns(seed, latest):
     lateness = np.random.default_rng(seed).uniform(0, latest, 40)
+    assume(latest == 0.1 or not look_steady(1 + np.diff(lateness)))
     np.testing.assert_allclose(steps(START + (np.arange(40) + lateness) * TICK)[1:], 1, atol=0.07)
 
 
