@@ -41,7 +41,7 @@ def test_only_a_bounded_sample_of_a_bag_is_kept(bag):
 
 
 def test_tuning_on_a_bag_recalibrates_and_says_when_it_did_harm(cli, tmp_path, bag):
-    words = "--steps", 3, "--scans", 0, "--learning-rate", 0.2, "--out", tmp_path / "my.onnx"
+    words = "--steps", 3, "--scans", 0, "--learning-rate", 0.03, "--out", tmp_path / "my.onnx"
     status, printed = cli("train", "--from", "fast", "--data", bag, *words)
     assert status == 0, printed
     assert "On 2 held-out scans" in printed
