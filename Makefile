@@ -15,7 +15,9 @@ PYTEST := PYTEST_DISABLE_PLUGIN_AUTOLOAD=1 $(BIN)/python -m pytest
 demo: $(VENV)/.demo
 	$(BIN)/lidar-sr demo
 
+# Tests compare processes exactly, and one that compiles the loops rounds otherwise than one that loads them.
 test: $(VENV)/.test
+	$(BIN)/lidar-sr compile
 	$(PYTEST) -p xdist -n 2 --dist worksteal
 
 # For use while editing: no training, no ROS and no long drives.
@@ -33,6 +35,7 @@ test-oldest:
 	python3.10 -m venv .venv-oldest
 	.venv-oldest/bin/python -m pip install --quiet 'numpy==1.21.*' -e '.[cpu,evaluate]' pytest hypothesis 'scipy<1.11' $(ROS_WHEELS)
 	.venv-oldest/bin/python -m pip install --quiet --no-deps pypatchworkpp
+	.venv-oldest/bin/lidar-sr compile
 	PYTEST_DISABLE_PLUGIN_AUTOLOAD=1 .venv-oldest/bin/python -m pytest test/cloud test/sensor test/output test/inference test/memory/test_geometry.py test/memory/test_moving.py test/recordings/test_files.py test/recordings/test_other_formats.py test/ros/test_support.py test/test_upsampler.py \
 		test/ros/test_node.py::test_memory_follows_late_odometry_as_the_library_does_and_reports_when_it_ends \
 		test/ros/test_node.py::test_the_example_publishes_the_obstacles_in_the_dense_cloud \
