@@ -39,8 +39,13 @@ def _turn_of_points(image: RangeImage, usual: float) -> int | None:
     )
 
 
+def _whole_turns(gap: int, turn: int) -> int:
+    """Return the time of the whole turns that are nearest to a gap, which are at least one."""
+    return max(round(gap / turn), 1) * turn
+
+
 def _is_whole(gap: int, turn: int) -> bool:
-    return abs(gap - max(round(gap / turn), 1) * turn) <= _SLACK * turn
+    return abs(gap - _whole_turns(gap, turn)) <= _SLACK * turn
 
 
 class Clock:
@@ -65,7 +70,7 @@ class Clock:
             step = (
                 self._step(image, gap, arrival - self._arrival)
                 if stamp
-                else self._turns(image, gap)
+                else _whole_turns(gap, self._turn(image))
             )
             self._gaps.append(gap)
             self._time += step
@@ -86,11 +91,6 @@ class Clock:
         usual = self._usual_turn()
         return _turn_of_points(image, usual / 1e9) or usual
 
-    def _turns(self, image: RangeImage, gap: int) -> int:
-        """Return the whole turns that are nearest to the gap between two arrivals."""
-        turn = self._turn(image)
-        return max(round(gap / turn), 1) * turn
-
     def _step(self, image: RangeImage, gap: int, between_arrivals: int) -> int:
         """Return the time that has truly passed during a gap between two stamps."""
         alike = sum(abs(each - gap) <= _SLACK * gap for each in self._gaps)
@@ -100,9 +100,9 @@ class Clock:
         if _is_whole(gap, turn):
             # Among uneven stamps that is chance, and the gap's small error would add up.
             uneven = max(self._lateness) - min(self._lateness) > _SLACK * turn
-            return max(round(gap / turn), 1) * turn if uneven else gap
+            return _whole_turns(gap, turn) if uneven else gap
         if between_arrivals > 0 and _is_whole(between_arrivals, turn):
-            return round(between_arrivals / turn) * turn
+            return _whole_turns(between_arrivals, turn)
         if not self._gaps and gap > _OVERLAP * turn:
             return gap
         since_due = gap + self._lateness[-1] - min(self._lateness)

@@ -8,7 +8,7 @@ _REMEDIES = {
     "ouster": OUSTER_SDK,
     "rclpy": "source your ROS 2 installation's setup.bash",
     "kiss_icp": "pip install kiss-icp (from Python 3.14, that needs a C++ compiler)",
-    "pypatchworkpp": "pip install pypatchworkpp (from Python 3.14, that needs a C++ compiler)",
+    "pypatchworkpp": "pip install --no-deps pypatchworkpp (from Python 3.14, that needs a C++ compiler)",
     "yaml": "pip install pyyaml",
 }
 _EXTRAS = {
