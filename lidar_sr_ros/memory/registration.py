@@ -10,13 +10,14 @@ import numpy as np
 
 from lidar_sr_ros.cloud.motion import Pose, advance, twist_between
 from lidar_sr_ros.memory.beams import gap_of
-from lidar_sr_ros.memory.local_map import LocalMap
+from lidar_sr_ros.memory.local_map import JOINED, LocalMap
 from lidar_sr_ros.sensor.planes import NOISE, NOISE_SHARE, dot
 from lidar_sr_ros.sensor.reproject import Located, nearest, transformed
 from lidar_sr_ros.sensor.scan import Scan
 from lidar_sr_ros.support.jit import compiled
 
 _FROM_NEWEST, _FROM_OLDER = 1500, 3000  # points of the map that take part
+_CANDIDATES = 6  # points that are looked at, for each one that takes part
 _WIDTHS = (0.5, 0.25, 0.12, 0.06, 0.04, 0.04)  # metres: the robust kernel, in each iteration
 _BEND = 0.04  # error of a plane, for each metre from the beam that holds it
 # It holds the guess in directions that the scene leaves free.
@@ -117,19 +118,36 @@ def _agreement(
     return upright_fits / max(upright, 1), support, facing_fits / max(facing, 1)
 
 
-def _spread(start: int, end: int, most: int) -> np.ndarray:
-    count = min(end - start, most)
-    return start + np.arange(count) * (end - start) // max(count, 1)
+@compiled
+def _spread(among: int, most: int) -> np.ndarray:
+    count = min(among, most)
+    return np.arange(count) * among // max(count, 1)
+
+
+@compiled
+def _sample(flags: np.ndarray, most: int) -> np.ndarray:
+    """Return the rising indices of at most so many points, up to half of them on upright surfaces.
+
+    Only those fix the place and the heading, and in a park they are a small share of the map.
+    """
+    candidates = _spread(len(flags), _CANDIDATES * most)
+    is_upright = flags[candidates] & JOINED > 0
+    upright, others = np.flatnonzero(is_upright), np.flatnonzero(~is_upright)
+    chosen = np.zeros(len(candidates), np.bool_)
+    chosen[upright[_spread(len(upright), most // 2)]] = True
+    chosen[others[_spread(len(others), most - np.count_nonzero(chosen))]] = True
+    index: np.ndarray = candidates[chosen]
+    return index
 
 
 def register(local_map: LocalMap, scan: Scan, guess: np.ndarray) -> Fit:
     """Fit the sweep's pose in the map, from a 4x4 guess that is within about half a metre."""
     last = local_map.keyframes[0]
     newest = int(local_map.starts[1])
-    index = np.append(
-        _spread(0, newest, _FROM_NEWEST), _spread(newest, len(local_map), _FROM_OLDER)
-    )
-    sample = local_map.sample(index)
+    flags = local_map.points.flags
+    of_newest = _sample(flags[:newest], _FROM_NEWEST)
+    of_older = _sample(flags[newest:], _FROM_OLDER)
+    sample = local_map.sample(np.append(of_newest, newest + of_older))
     elapsed = (scan.time_ns - last.time_ns) / 1e9
     points = sample.seen_from(guess)
     # The motion during a map's first sweep is not known, so the second is left as skewed as it.

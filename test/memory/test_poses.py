@@ -19,6 +19,8 @@ from driving import (
 from support import as_set, planar_pose, xyz
 
 from lidar_sr_ros import Status, Upsampler
+from lidar_sr_ros.memory import registration
+from lidar_sr_ros.memory.local_map import JOINED
 
 WALLS = [((-200, 3, -2), (300, 4, 2)), ((-200, -4, -2), (300, -3, 2))]
 ROOF = ((-200, -4, 2), (300, 4, 3))
@@ -147,3 +149,14 @@ def test_a_lorry_that_fills_the_view_does_no_harm(speed):
     for dense, (cloud, _), (ranges, _) in both:
         assert misses(ranges, dense)[0] <= 1.02 * misses(unmasked(dense[::4]), dense)[0]
         assert misses(cloud, dense)[1] <= misses(alone(dense), dense)[1] + 10
+
+
+def test_a_few_trunks_among_much_ground_take_half_of_a_registrations_points():
+    flags = np.zeros(60_000, np.uint8)
+    flags[np.random.default_rng(0).random(len(flags)) < 0.2] = JOINED
+    index = registration._sample(flags, 3000)
+    assert len(index) == 3000
+    assert (np.diff(index) > 0).all()
+    assert np.count_nonzero(flags[index]) == 1500
+    assert len(registration._sample(flags[:100], 3000)) == 100
+    assert len(registration._sample(flags[:0], 3000)) == 0
