@@ -4,7 +4,6 @@ from dataclasses import replace
 
 import numpy as np
 
-from lidar_sr_ros.memory.beams import doubts_of
 from lidar_sr_ros.memory.earlier import Doubt, EarlierPoints
 from lidar_sr_ros.memory.local_map import INTENSITY, JOINED, REFLECTIVITY, STEADY, UNSEEN, LocalMap
 from lidar_sr_ros.memory.things.footprints import verdicts_on_map
@@ -74,7 +73,7 @@ def free_space_check(local_map: LocalMap, things: Things) -> tuple[EarlierPoints
     verdicts = verdicts_on_map(
         xyz, located, steady[:young], passed.value, first_old, *beams, *ground, things.footprints
     )
-    doubt = doubts_of(located, scan)
+    doubt = level.doubts_of(located)
     unseen = _weigh(doubt, verdicts, points.flags, points.values[UNSEEN], elapsed)
     counts = np.diff(local_map.starts)
     ranks = np.argsort(np.argsort(np.abs(ages))) + 1

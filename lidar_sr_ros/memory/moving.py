@@ -6,7 +6,6 @@ hides them, so it is caught here: it stands where that scan saw free space.
 
 import numpy as np
 
-from lidar_sr_ros.cloud.motion import Pose
 from lidar_sr_ros.memory.beams import THROUGH, beam_outcome, beyond, gap_of
 from lidar_sr_ros.memory.local_map import (
     INTENSITY,
@@ -19,6 +18,8 @@ from lidar_sr_ros.memory.local_map import (
     LocalMap,
     Points,
 )
+from lidar_sr_ros.memory.things.levelled import LevelScan
+from lidar_sr_ros.memory.things.roofs import roofs_among
 from lidar_sr_ros.sensor.reproject import Located, columns_towards, nearest, transformed
 from lidar_sr_ros.sensor.scan import Scan
 from lidar_sr_ros.support.jit import compiled, inlined
@@ -96,16 +97,16 @@ def _compare_ranges(
     return flags
 
 
-def compare_with_earlier(
-    local_map: LocalMap, scan: Scan, pose: Pose, xyz: np.ndarray
-) -> np.ndarray:
+def compare_with_earlier(local_map: LocalMap, level: LevelScan, xyz: np.ndarray) -> np.ndarray:
     """Flag each pixel by what a scan of a moment ago saw in its place. `xyz` are its deskewed points."""
+    scan = level.scan
     if not local_map.recent:
         return np.zeros(scan.range.shape, np.uint8)
     earlier, then = local_map.recent[-1]
-    motion = np.linalg.inv(then.matrix) @ pose.matrix
-    return _compare_ranges(
-        earlier.locate(transformed(xyz, motion), then.skew),
+    motion = np.linalg.inv(then.matrix) @ level.pose.matrix
+    located = earlier.locate(transformed(xyz, motion), then.skew)
+    flags = _compare_ranges(
+        located,
         scan.range,
         earlier.range,
         columns_towards(earlier.dense.locator, scan.image.grid.rays.columns),
@@ -114,6 +115,10 @@ def compare_with_earlier(
         len(local_map.recent) / RECENT,
         float(np.linalg.norm(motion[:3, 3])),
     )
+    from_earlier = level.from_sensor @ np.linalg.inv(motion)
+    roofs = roofs_among(flags & _IN_FREE_SPACE > 0, located, earlier, from_earlier, level.terrain)
+    flags.flat[roofs] &= _ON_ROOF
+    return flags
 
 
 @compiled

@@ -26,9 +26,9 @@ def _things_of(
 ) -> tuple[Things, np.ndarray]:
     """Track the things in a placed scan, and return them with the flags of its pixels."""
     xyz = scan.deskew(pose.skew, scan.xyz, np.arange(len(scan.offsets))).reshape(3, -1)
-    flags = compare_with_earlier(local_map, scan, pose, xyz)
     traffic = before.far_traffic(pose, scan.time_ns) if before else np.zeros((3, 0), np.float32)
     level = LevelScan.of(scan, pose, xyz, before.level if before else None, traffic)
+    flags = compare_with_earlier(local_map, level, xyz)
     return track(before, level, flags), flags
 
 

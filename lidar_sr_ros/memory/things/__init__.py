@@ -4,6 +4,7 @@ Everything here is in the level frame, whose origin lies on the ground under the
 
 terrain.py      that frame, and each point's height over the ground
 levelled.py     a scan in that frame
+roofs.py        the cars' roofs that its beams only seem to pass
 segments.py     the scan's returns above the ground, and which of them hang together
 association.py  which track each of them belongs to
 pairs.py        the cost of a shift of its points

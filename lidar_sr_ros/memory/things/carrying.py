@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from lidar_sr_ros.memory.beams import doubts_of, rays_through
+from lidar_sr_ros.memory.beams import rays_through
 from lidar_sr_ros.memory.earlier import Doubt, EarlierPoints, Source
 from lidar_sr_ros.memory.things.judgement import WORST_MISFIT
 from lidar_sr_ros.memory.things.levelled import LevelScan
@@ -35,6 +35,9 @@ _OWN_BODY = 2.0  # metres from the sensor, within which a thing may be the vehic
 # Metres between two beams: from which they may pass over and under a car, and miss it wholly.
 WIDE_GAP, _CAR_GAP = 0.6, 0.7
 _CLEARANCE = 0.4  # metres over the ground, under which a beam may pass beneath a vehicle
+_CLEARLY_UNDER = (
+    0.1  # metres under a point, from which such a beam does not speak against its track
+)
 _MOST_REFUTED = 0.3  # share of a thing's carried points, beyond which its track is wrong
 _LONGEST_UNSEEN = 0.75  # seconds for which no beam need bear a point out
 _LONGEST_LEVER = 3.5  # metres from the returns, beyond which a point must be in view
@@ -84,9 +87,8 @@ def _spare_far_cars(doubt: np.ndarray, rows: np.ndarray, heights: np.ndarray, ga
     """
     for i in range(len(doubt)):
         lower_beam = heights[i] - (1 - rows[i] % 1) * gap
-        if doubt[i] == Doubt.REFUTED.value and lower_beam < min(
-            _CLEARANCE, heights[i] - _CLEARANCE / 2
-        ):
+        beneath = lower_beam < min(_CLEARANCE, heights[i] - _CLEARLY_UNDER)
+        if doubt[i] == Doubt.REFUTED.value and beneath:
             doubt[i] = Doubt.NONE.value
 
 
@@ -208,7 +210,7 @@ def carry_along(
 
     xyz, index, starts = _during_sweep(tracks, carries, scan.dense.locator, scan.offsets)
     located = level.locate(xyz)
-    doubt = doubts_of(located, scan)
+    doubt = level.doubts_of(located)
     kept = _check(
         tracks,
         index,

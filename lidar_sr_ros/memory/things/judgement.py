@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from lidar_sr_ros.memory.beams import doubts_of, rays_through
+from lidar_sr_ros.memory.beams import rays_through
 from lidar_sr_ros.memory.earlier import Doubt
 from lidar_sr_ros.memory.local_map import STEADY
 from lidar_sr_ros.memory.moving import APPEARED
@@ -207,7 +207,7 @@ def judge(
     """Give each matched track its verdict. `sureness` is the significance of its velocity."""
     places, owners, weights = _first_places(tracks, (sureness > _SUSPECT) & (sighting.sizes > 0))
     located = level.locate(places)
-    through = rays_through(located, level.scan) | (doubts_of(located, level.scan) == Doubt.REFUTED)
+    through = rays_through(located, level.scan) | (level.doubts_of(located) == Doubt.REFUTED)
     vacated = np.bincount(owners, weights * through, len(tracks.state)).astype(float)
     _decide_all(tracks.state, sighting, vacated, misfits, sureness, abs(elapsed))
 

@@ -5,6 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from lidar_sr_ros.cloud.motion import Pose
+from lidar_sr_ros.memory.beams import doubts_of
+from lidar_sr_ros.memory.earlier import Doubt
+from lidar_sr_ros.memory.things.roofs import roofs_among
 from lidar_sr_ros.memory.things.segments import Returns, returns_of
 from lidar_sr_ros.memory.things.terrain import level_frame, terrain_of
 from lidar_sr_ros.sensor.reproject import Located, transformed
@@ -59,6 +62,13 @@ class LevelScan:
     def locate(self, xyz: np.ndarray) -> Located:
         """Find where (3, N) points of the level frame fall in the output's image."""
         return self.scan.locate(transformed(xyz, self.to_sensor), self.pose.skew)
+
+    def doubts_of(self, located: Located) -> np.ndarray:
+        """Return what the beams round each point say of it, as a `Doubt`. They refute no car's roof."""
+        doubt = doubts_of(located, self.scan)
+        passed = doubt == Doubt.REFUTED.value
+        doubt[roofs_among(passed, located, self.scan, self.from_sensor, self.terrain)] = Doubt.NONE
+        return doubt
 
     def turn_to_sensor(self, vectors: np.ndarray) -> np.ndarray:
         """Turn (T, 2) vectors along the ground to the sensor's axes, as (3, T)."""
