@@ -12,13 +12,14 @@ import re
 import sys
 from collections.abc import Callable
 from contextlib import suppress
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
 import llvmlite
 import numba
 import numpy as np
+from llvmlite.binding import parse_bitcode
 from numba.core.caching import NullCache
 from numba.core.compiler import CompileResult
 from numba.core.serialize import dumps
@@ -67,6 +68,19 @@ def _sources(module: str) -> str:
     return _digest([_source(each)[0] for each in reached])
 
 
+def _rebuilt(target_context: Any, payload: bytes) -> Any:
+    """Load a function's code. Its LLVM module, which only a caller's compilation reads, stays packed.
+
+    Numba would keep all those modules parsed, in 20 MB.
+    """
+    parts = pickle.loads(payload)
+    _, _, (_, bitcode) = parts[0]
+    result = CompileResult._rebuild(target_context, *parts)
+    result.library._shared_module = None
+    result.library._get_module_for_linking = partial(parse_bitcode, bitcode)
+    return result
+
+
 class CodeCache(NullCache):  # type: ignore[misc]
     """One function's cache, as Numba's dispatcher uses it."""
 
@@ -90,7 +104,7 @@ class CodeCache(NullCache):  # type: ignore[misc]
                 data = (folder / name).read_bytes()
                 checksum, payload = data[:_CHECKSUM_BYTES], data[_CHECKSUM_BYTES:]
                 if hashlib.sha256(payload).digest() == checksum:
-                    return CompileResult._rebuild(target_context, *pickle.loads(payload))
+                    return _rebuilt(target_context, payload)
         return None
 
     def save_overload(self, sig: Any, cres: CompileResult) -> None:
