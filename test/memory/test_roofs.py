@@ -13,15 +13,15 @@ from lidar_sr_ros.memory.moving import APPEARED, compare_with_earlier
 HEIGHT, REAR = 1.8, 20.0
 
 
-def recalled(waist, roof=None):
-    """A body up to `waist` stands before a far wall. Beams pass it at 0.75, 1.45 and 2.15 m.
+def recalled(waist, roof=None, rear=REAR, floor=0.0):
+    """A body up to `waist` stands before a far wall. At `REAR`, beams pass at 0.75, 1.45 and 2.15 m.
 
     A `roof` at that distance meets the second of those.
     """
     azimuth = np.pi - 2 * np.pi * (np.arange(1024) + 0.5) / 1024
     rays = directions(np.linspace(15, -15, 16), azimuth)
     ranges = np.minimum(np.where(rays[..., 2] < 0, -HEIGHT / rays[..., 2], np.inf), 70)
-    for distance, low, high in [(REAR, 0, waist)] + [(roof, 1.3, 1.6)] * bool(roof):
+    for distance, low, high in [(rear, floor, waist)] + [(roof, 1.3, 1.6)] * bool(roof):
         reach = distance / rays[..., 0]
         _, y, z = np.moveaxis(rays * reach[..., None], -1, 0)
         hit = (reach > 0) & (np.abs(y) < 1) & (z + HEIGHT > low) & (z + HEIGHT < high)
@@ -30,9 +30,9 @@ def recalled(waist, roof=None):
     return upsampler.remember(upsampler.project(records(rays * ranges[..., None], ranges), START))
 
 
-def is_refuted(waist, setback, height, aside=0.0):
-    level = recalled(waist).things.level
-    located = level.locate(np.array([[REAR + setback], [aside], [height]], np.float32))
+def is_refuted(waist, setback, height, aside=0.0, rear=REAR, floor=0.0):
+    level = recalled(waist, None, rear, floor).things.level
+    located = level.locate(np.array([[rear + setback], [aside], [height]], np.float32))
     return level.doubts_of(located)[0] == Doubt.REFUTED
 
 
@@ -48,6 +48,8 @@ def test_a_roof_over_a_body_is_not_refuted():
         {"setback": 0.1},  # the head of someone who stood at its bumper
         {"setback": 3.0},  # or beyond it
         {"height": 2.0},
+        {"rear": 10.0, "waist": 0.7, "height": 1.05},  # a child behind a low wall
+        {"rear": 5.0, "floor": 1.3, "waist": 1.45, "height": 1.75},  # behind a barrier's arm
     ],
 )
 def test_what_cannot_be_its_roof_is_refuted(place):
