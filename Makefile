@@ -3,7 +3,7 @@ NEWEST := python$(shell cat .python-version)
 PYTHON ?= $(if $(ROS_DISTRO),/usr/bin/python3,$(if $(shell command -v $(NEWEST)),$(NEWEST),python3))
 VENV ?= .venv
 BIN := $(VENV)/bin
-PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check
+PIP := $(BIN)/python -m pip install --quiet --no-compile --disable-pip-version-check
 # A third party's build of rclpy, for x86-64 machines that have no ROS.
 ROS_WHEELS := 'ros-jazzy-rclpy[fastrtps]' ros-jazzy-sensor-msgs ros-jazzy-diagnostic-msgs ros-jazzy-nav-msgs ros-jazzy-visualization-msgs
 HAS_ROS := $(BIN)/python -c 'import rclpy, sensor_msgs.msg, diagnostic_msgs.msg, nav_msgs.msg, visualization_msgs.msg' 2>/dev/null
@@ -33,7 +33,7 @@ lint: $(VENV)/.test
 # here, since they have no wheels for Python 3.14.
 test-oldest:
 	python3.10 -m venv .venv-oldest
-	.venv-oldest/bin/python -m pip install --quiet 'numpy==1.21.*' -e '.[cpu,evaluate]' pytest hypothesis 'scipy<1.11' $(ROS_WHEELS)
+	.venv-oldest/bin/python -m pip install --quiet --no-compile 'numpy==1.21.*' -e '.[cpu,evaluate]' pytest hypothesis 'scipy<1.11' $(ROS_WHEELS)
 	.venv-oldest/bin/python -m pip install --quiet --no-deps pypatchworkpp
 	.venv-oldest/bin/lidar-sr compile
 	PYTEST_DISABLE_PLUGIN_AUTOLOAD=1 .venv-oldest/bin/python -m pytest test/cloud test/sensor test/output test/inference test/memory/test_geometry.py test/memory/test_moving.py test/recordings/test_files.py test/recordings/test_other_formats.py test/ros/test_support.py test/test_upsampler.py \

@@ -24,7 +24,7 @@ from lidar_sr_ros.errors import SettingError
 @pytest.mark.parametrize("model", ["fast", "paper", "bilinear", "bicubic"])
 def test_measured_points_come_out_bit_for_bit(model, beams):
     points, scale = scan(width=64), beams // 16
-    cloud = Upsampler(model=model, beams=beams, mask="none")(points)
+    cloud = Upsampler(model=model, beams=beams, mask="none", warm_up=model != "paper")(points)
     seen = np.isfinite(points["x"])
     assert cloud.shape == (beams, 64)
     for name in set(points.dtype.names) - {"ring"}:
@@ -90,7 +90,7 @@ def test_a_flat_floor_under_open_sky_stays_flat_and_alone(table, beams, height):
 @pytest.mark.parametrize("model", ["fast", "paper", "bicubic"])
 def test_nothing_is_generated_in_blind_sectors_or_lost_packets(clean, model):
     lost = np.r_[7, 96:112, 300:400]
-    cloud = Upsampler(model=model, mask="none")(blanked(clean[0], np.s_[:, lost]))
+    cloud = Upsampler(model=model, mask="none", warm_up=False)(blanked(clean[0], np.s_[:, lost]))
     assert np.isnan(cloud["x"][:, lost]).all()
     assert generated(cloud)[:, 113].any()
 

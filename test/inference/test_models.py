@@ -49,12 +49,13 @@ def test_a_damaged_model_is_refused_in_one_line(tmp_path, damage, cause):
 @pytest.mark.parametrize("model", ["fast", "paper"])
 def test_dropout_passes_differ_and_follow_the_seed(model):
     def spread(seed):
-        upsampler = Upsampler(model=model, mask="mc-dropout", mc_passes=3, seed=seed)
+        upsampler = Upsampler(model=model, mask="mc-dropout", mc_passes=3, seed=seed, warm_up=False)
         return upsampler.upsample(upsampler.project(scan(width=64))).prediction.spread
 
-    assert spread(1).max() > 0.01
-    np.testing.assert_array_equal(spread(1), spread(1))
-    assert not np.array_equal(spread(1), spread(2))
+    first = spread(1)
+    assert first.max() > 0.01
+    np.testing.assert_array_equal(first, spread(1))
+    assert not np.array_equal(first, spread(2))
 
 
 def test_mc_dropout_keeps_what_is_within_its_threshold(clean):

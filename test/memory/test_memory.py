@@ -82,7 +82,7 @@ def test_it_serves_every_scale(drive, beams):
     ],
 )
 def test_where_it_is_off_or_cannot_be_used_each_scan_stands_alone(drive, settings):
-    upsampler, scans = Upsampler(**settings), [each[::4, :96] for each in drive[:2]]
+    upsampler, scans = Upsampler(**settings, warm_up=False), [each[::4, :96] for each in drive[:2]]
     for index, points in enumerate(scans):
         (cloud,) = upsampler.process(points, START + index * TICK).values()
     assert cloud.points.tobytes() == upsampler(scans[-1]).tobytes()

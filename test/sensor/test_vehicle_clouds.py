@@ -184,7 +184,7 @@ def test_open_ground_with_one_small_house_keeps_its_beams():
 def test_nothing_floats_between_the_vehicles_roof_and_the_world(model):
     body = [((-1.5, -0.7, -0.31), (0.6, 0.7, -0.3)), ((0.6, -0.9, -0.6), (2.6, 0.9, -0.55))]
     dense = scan(np.linspace(16, -16, 64), boxes=[*BOXES, *body])
-    cloud = Upsampler(model=model, mc_passes=2, mc_threshold=1)(dense[::4])
+    cloud = Upsampler(model=model, mc_passes=2, mc_threshold=1, warm_up=False)(dense[::4])
     new = xyz(cloud[generated(cloud)])
     near = new[np.linalg.norm(new, axis=1) < 4]
     assert (cKDTree(returns(dense)).query(near)[0] > 0.5).sum() == 0
