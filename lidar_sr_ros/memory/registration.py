@@ -135,7 +135,7 @@ def _sample(flags: np.ndarray, most: int) -> np.ndarray:
     upright, others = np.flatnonzero(is_upright), np.flatnonzero(~is_upright)
     chosen = np.zeros(len(candidates), np.bool_)
     chosen[upright[_spread(len(upright), most // 2)]] = True
-    chosen[others[_spread(len(others), most - np.count_nonzero(chosen))]] = True
+    chosen[others[_spread(len(others), most - int(chosen.sum()))]] = True
     index: np.ndarray = candidates[chosen]
     return index
 
