@@ -28,8 +28,10 @@ from lidar_sr_ros.training.checkpoint import Checkpoint
 from lidar_sr_ros.training.graphs import split, trace
 
 MIN_RANGE = 0.5  # metres
-TOLERANCE = 5e-3  # the largest `disagreement` of a model that is written
+TOLERANCE = 2e-3  # the largest `disagreement` of a model that is written
 _HOLES = 0.1  # share of the pixels without a return, in the scans that it is checked on
+_SHAPES = ((16, 4, 90), (32, 2, 33), (16, 16, 17))  # of those scans: beams, scale and columns
+_DROPOUT_SCALE = 4  # at which dropout passes are checked too
 
 
 def _card(run: Checkpoint, network: Network, graph: onnx.GraphProto) -> Card:
@@ -57,30 +59,49 @@ def _card(run: Checkpoint, network: Network, graph: onnx.GraphProto) -> Card:
     )
 
 
-def disagreement(model: Model) -> float:
-    """Return the largest difference between ONNX Runtime and PyTorch, relative to 1 + the value."""
-    card = model.card
-    random = np.random.default_rng(0)
-    worst = 0.0
+def _walls(random: np.random.Generator, beams: int, width: int) -> torch.Tensor:
+    """Make ranges (1, beams, width) in which each pair of beams meets a wall of its own."""
+    size = 1, beams, width
+    walls = np.exp(random.uniform(0.5, 4, (1, beams // 2, 1))).repeat(2, 1)
+    measured = walls * random.normal(1, 0.01, size) * (random.random(size) > _HOLES)
+    return torch.from_numpy(measured).float()
+
+
+def _column_errors(
+    ours: CpuBackend, theirs: TorchBackend, measured: torch.Tensor, scale: int, card: Card
+) -> np.ndarray:
+    """Return the largest difference of any output in each column, relative to 1 + the value."""
+    rows = measured.shape[1] * scale
+    altitude = np.linspace(0.3, -0.4, rows, dtype=np.float32).reshape(-1, scale)
+    feed = {name: each[0].numpy() for name, each in theirs.network.example(measured, scale).items()}
+    keeps: list[np.ndarray | None] = [None]
+    if scale == _DROPOUT_SCALE and card.dropout:
+        keeps.append(dropout_factors(0, card.dropout_shape(2, rows), card.dropout))
+    errors = []
+    for keep in keeps:
+        expected = theirs.run(feed, altitude, keep)
+        for name, values in ours.run(feed, altitude, keep).items():
+            errors.append(np.abs(values - expected[name]) / (1 + np.abs(expected[name])))
+    worst: np.ndarray = np.max(errors, (0, 1, 2))
+    return worst
+
+
+def disagreement(model: Model, seed: int = 0) -> float:
+    """Return the largest difference of ONNX Runtime from PyTorch that two scans have in one column.
+
+    A wrong graph is wrong on both scans. Float32 rounding strikes a rare pixel of one, where the
+    network is undecided between two surfaces, and can move it by 0.5% in either runtime.
+    """
+    random = np.random.default_rng(seed)
     theirs = TorchBackend(model, "cpu")
     # Two strips also check the halo. A rival's result may depend on where its strip begins.
     ours = CpuBackend(model, Threads(1 if isinstance(theirs.network, Rival) else 2))
-    for beams, scale, width in ((16, 4, 90), (32, 2, 33), (16, 16, 17)):
-        size = 1, beams, width
-        walls = np.exp(random.uniform(0.5, 4, (1, beams // 2, 1))).repeat(2, 1)
-        measured = walls * random.normal(1, 0.01, size) * (random.random(size) > _HOLES)
-        altitude = np.linspace(0.3, -0.4, beams * scale, dtype=np.float32).reshape(beams, scale)
-        images = theirs.network.example(torch.from_numpy(measured).float(), scale)
-        feed = {name: each[0].numpy() for name, each in images.items()}
-        shape = card.dropout_shape(2, beams * scale)
-        for keep in (None, dropout_factors(0, shape, card.dropout))[
-            : 1 + (scale == 4 and card.dropout > 0)
-        ]:
-            expected = theirs.run(feed, altitude, keep)
-            for name, values in ours.run(feed, altitude, keep).items():
-                error = np.abs(values - expected[name]) / (1 + np.abs(expected[name]))
-                worst = float(np.max([worst, error.max()]))
-    return worst
+    repeated = []
+    for beams, scale, width in _SHAPES:
+        scans = [_walls(random, beams, width) for _ in range(2)]
+        errors = [_column_errors(ours, theirs, each, scale, model.card) for each in scans]
+        repeated.append(np.minimum(*errors).max())
+    return float(np.max(repeated))
 
 
 def export(run: Checkpoint, path: Path) -> float:

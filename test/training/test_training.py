@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from driving import dense_scan
@@ -175,6 +177,16 @@ def test_export_keeps_papers_weights_whole(cli, tmp_path, data):
 @pytest.mark.parametrize("name", SHIPPED)
 def test_shipped_graphs_still_match_the_source_of_their_networks(name):
     assert disagreement(Model.load(name)) < TOLERANCE
+
+
+def test_rounding_at_an_undecided_pixel_refuses_no_model():
+    model = Model.load("fast")
+    assert max(disagreement(model, seed) for seed in range(12)) < TOLERANCE / 8
+
+
+def test_a_halo_that_is_too_narrow_is_found():
+    model = Model.load("fast")
+    assert disagreement(replace(model, card=replace(model.card, halo=16))) > TOLERANCE
 
 
 def test_a_checkpoint_cannot_run_code(tmp_path):
