@@ -28,10 +28,8 @@ _SAME, _SAME_SHARE = 0.08, 0.004  # metres and share of range within which a sur
 _OWN_BODY = 3.0  # metres within which an unchanging range may be the vehicle itself
 _LEAST_TRAVEL = 0.25  # metres of the sensor, from which a range that stays the same means something
 _KEEPS_PACE, _KEEPS_PACE_SHARE = 0.1, 0.25  # metres, and of that travel, within which it does
-_UPRIGHT, _UPRIGHT_SHARE = (
-    0.1,
-    0.04,
-)  # metres, and of range, between two beams on an upright surface
+# Metres, and share of range, between two beams on an upright surface.
+_UPRIGHT, _UPRIGHT_SHARE = 0.1, 0.04
 # Flags beside those of `local_map`.
 APPEARED = 4  # a beam of the earlier scan went through its place
 _IN_FREE_SPACE = 8  # the beams on both sides did
@@ -117,7 +115,7 @@ def compare_with_earlier(local_map: LocalMap, level: LevelScan, xyz: np.ndarray)
     )
     from_earlier = level.from_sensor @ np.linalg.inv(motion)
     roofs = roofs_among(flags & _IN_FREE_SPACE > 0, located, earlier, from_earlier, level.terrain)
-    flags.flat[roofs] &= _ON_ROOF
+    flags.flat[roofs] &= ~np.uint8(APPEARED | _IN_FREE_SPACE)
     return flags
 
 

@@ -35,9 +35,8 @@ _OWN_BODY = 2.0  # metres from the sensor, within which a thing may be the vehic
 # Metres between two beams: from which they may pass over and under a car, and miss it wholly.
 WIDE_GAP, _CAR_GAP = 0.6, 0.7
 _CLEARANCE = 0.4  # metres over the ground, under which a beam may pass beneath a vehicle
-_CLEARLY_UNDER = (
-    0.1  # metres under a point, from which such a beam does not speak against its track
-)
+# Metres under a point, from which such a beam does not speak against its track.
+_CLEARLY_UNDER = 0.1
 _MOST_REFUTED = 0.3  # share of a thing's carried points, beyond which its track is wrong
 _LONGEST_UNSEEN = 0.75  # seconds for which no beam need bear a point out
 _LONGEST_LEVER = 3.5  # metres from the returns, beyond which a point must be in view

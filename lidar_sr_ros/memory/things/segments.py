@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from lidar_sr_ros.memory.things.terrain import patch_of
+from lidar_sr_ros.memory.things.terrain import height_over
 from lidar_sr_ros.support.jit import compiled, inlined
 
 LOWEST, HIGHEST = 0.25, 3.2  # metres over the ground, between which a return belongs to a thing
@@ -105,7 +105,7 @@ def returns_of(
     ground = terrain.ravel()
     count = 0
     for i in range(ranges.size):
-        heights[count] = xyz[2, i] - ground[patch_of(xyz[0, i], xyz[1, i])]
+        heights[count] = height_over(ground, xyz[0, i], xyz[1, i], xyz[2, i])
         cells[count] = cell_of(xyz[0, i], xyz[1, i])
         pixel[count] = i
         count += (distance[i] > 0) & (cells[count] > 0) & (LOWEST < heights[count] < HIGHEST)

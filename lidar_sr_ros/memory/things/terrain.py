@@ -88,12 +88,19 @@ def patch_of(x: Any, y: Any) -> Any:
     return np.uint32(_cell(x) * np.uint32(_CELLS) + _cell(y))
 
 
+@inlined
+def height_over(ground: np.ndarray, x: Any, y: Any, z: Any) -> Any:
+    """Return a point's metres over the `ground`, which is the flat grid of its heights."""
+    return z - ground[patch_of(x, y)]
+
+
 @compiled
 def heights_over(terrain: np.ndarray, xyz: np.ndarray) -> np.ndarray:
     """Return the metres of (3, N) points of the level frame over the ground."""
-    heights: np.ndarray = xyz[2].copy()
+    ground = terrain.ravel()
+    heights = np.empty(xyz.shape[1], xyz.dtype)
     for i in range(len(heights)):
-        heights[i] -= terrain[_cell(xyz[0, i]), _cell(xyz[1, i])]
+        heights[i] = height_over(ground, xyz[0, i], xyz[1, i], xyz[2, i])
     return heights
 
 
