@@ -11,6 +11,7 @@ import numpy as np
 from lidar_sr_ros.cloud.motion import Pose, advance, twist_between
 from lidar_sr_ros.memory.beams import gap_of
 from lidar_sr_ros.memory.local_map import JOINED, LocalMap
+from lidar_sr_ros.memory.outlines import outline_matches
 from lidar_sr_ros.sensor.planes import NOISE, NOISE_SHARE, dot
 from lidar_sr_ros.sensor.reproject import Located, nearest, transformed
 from lidar_sr_ros.sensor.scan import Scan
@@ -18,7 +19,8 @@ from lidar_sr_ros.support.jit import compiled
 
 _FROM_NEWEST, _FROM_OLDER = 1500, 3000  # points of the map that take part
 _CANDIDATES = 6  # points that are looked at, for each one that takes part
-_WIDTHS = (0.5, 0.25, 0.12, 0.06, 0.04, 0.04)  # metres: the robust kernel, in each iteration
+_WIDTHS = (0.5, 0.22, 0.1, 0.05, 0.04)  # metres: the robust kernel, in each iteration
+_OFF_PLANE = 0.15  # metres from which a point may match an outline instead
 _BEND = 0.04  # error of a plane, for each metre from the beam that holds it
 # It holds the guess in directions that the scene leaves free.
 _PRIOR = np.diag([400.0] * 3 + [1e4] * 3)
@@ -155,6 +157,7 @@ def register(local_map: LocalMap, scan: Scan, guess: np.ndarray) -> Fit:
     skew = float(last.pose.twist.any() and undone is None)
     lever = 1 + scan.offsets * np.float32(skew / elapsed)
     steady = twist_between(last.pose.matrix, guess, elapsed)
+    pixel = scan.scale, float(scan.dense.rays.step)
     change = np.zeros(6)
     for width in _WIDTHS:
         moved = transformed(points, advance(change, -1))
@@ -162,7 +165,9 @@ def register(local_map: LocalMap, scan: Scan, guess: np.ndarray) -> Fit:
             moved, skew * (steady + change / elapsed) if undone is None else undone
         )
         rows, weights = _matches(located, scan.xyz, scan.planes, lever, scan.scale, width)
-        moments = _moments(rows, weights)
+        loose = (weights == 0) | (np.abs(rows[6]) > _OFF_PLANE)
+        beside = outline_matches(located, loose, scan.range, scan.xyz, lever, pixel, width)
+        moments = _moments(rows, weights) + _moments(*beside)
         change += np.linalg.solve(moments[:6, :6] + _PRIOR, moments[:6, 6] - _PRIOR @ change)
     pose = guess @ advance(change, 1)
 

@@ -151,6 +151,19 @@ def test_a_lorry_that_fills_the_view_does_no_harm(speed):
         assert misses(cloud, dense)[1] <= misses(alone(dense), dense)[1] + 10
 
 
+@pytest.mark.parametrize("degrees", [-0.4, 0.4])
+def test_thin_trunks_fix_the_heading(degrees):
+    feet = np.random.default_rng(1).uniform(-30, 30, (150, 2))
+    trunks = [((x, y, -2), (x + 0.15, y + 0.15, 6)) for x, y in feet if abs(y) > 3]
+    upsampler = Upsampler()
+    for index in range(4):
+        points = dense_scan(index, straight(5), trunks)[::4]
+        recall = upsampler.remember(upsampler.project(points, START + index * TICK))
+    guess = planar_pose(1.5, 0, np.radians(degrees))
+    found = registration.register(recall.map, recall.scan, guess).pose.matrix
+    assert abs(np.degrees(found[1, 0])) < 0.1
+
+
 def test_a_few_trunks_among_much_ground_take_half_of_a_registrations_points():
     flags = np.zeros(60_000, np.uint8)
     flags[np.random.default_rng(0).random(len(flags)) < 0.2] = JOINED

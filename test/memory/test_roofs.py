@@ -48,6 +48,7 @@ def test_a_roof_over_a_body_is_not_refuted():
         {"setback": 0.1},  # the head of someone who stood at its bumper
         {"setback": 3.0},  # or beyond it
         {"height": 2.0},
+        {"height": 1.48},  # a beam passes its own place
         {"rear": 10.0, "waist": 0.7, "height": 1.05},  # a child behind a low wall
         {"rear": 5.0, "floor": 1.3, "waist": 1.45, "height": 1.75},  # behind a barrier's arm
     ],

@@ -156,6 +156,22 @@ SCENES = {
         14,
         32,
     ),
+    "a person walks behind a bonnet": (
+        (
+            lambda t: 3 * t,
+            lambda t: box(18, 0, 1.8, 4.3, 0.2, 1) + person(19.6, 1.4 * t - 1.5),
+        ),
+        4,
+        18,
+    ),
+    "two people walk behind a low wall": (
+        (
+            lambda t: 3 * t,
+            lambda t: box(15, 1, 0.3, 10, 0, 1) + box(16.5, 1.4 * t - 1.2, 0.35, 1, 0, 1.75),
+        ),
+        4,
+        14,
+    ),
     "a crowd": (
         (
             rest,
