@@ -86,6 +86,14 @@ print(sorted(loaded() - before))
     assert subprocess.check_output([sys.executable, "-c", program], cwd=ROOT / "test") == b"[]\n"
 
 
+@pytest.mark.usefixtures("clean")
+def test_a_start_from_the_cache_loads_neither_numbas_compiler_nor_blas():
+    program = "import sys, lidar_sr_ros; lidar_sr_ros.Upsampler(); print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-c", program], text=True).split()
+    assert "numba" in loaded
+    assert not {"numba.np.arraymath", "scipy.linalg"} & set(loaded)
+
+
 def driven(upsampler, first, last):
     results = [upsampler.process(dense_scan(i)[::4], START + i * TICK) for i in range(first, last)]
     return results[-1].status, results[-1].cloud.points.tobytes()

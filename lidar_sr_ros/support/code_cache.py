@@ -22,6 +22,8 @@ import numpy as np
 from llvmlite.binding import parse_bitcode
 from numba.core.caching import NullCache
 from numba.core.compiler import CompileResult
+from numba.core.environment import Environment
+from numba.core.runtime import rtsys
 from numba.core.serialize import dumps
 
 from lidar_sr_ros.support.files import staged, user_cache
@@ -68,6 +70,23 @@ def _sources(module: str) -> str:
     return _digest([_source(each)[0] for each in reached])
 
 
+def _without_module(environment: Environment) -> Environment:
+    """Return a callee's environment without its module's globals, which only object mode reads.
+
+    Loading it would otherwise import much of Numba's compiler, and SciPy's BLAS.
+    """
+    bare = Environment({"__name__": "builtins"})
+    bare.consts[:] = environment.consts
+    bare.env_name = environment.env_name
+    return bare
+
+
+def _packed(result: CompileResult) -> bytes:
+    *parts, environments = result._reduce()
+    payload: bytes = dumps((*parts, tuple(map(_without_module, environments))))
+    return payload
+
+
 def _rebuilt(target_context: Any, payload: bytes) -> Any:
     """Load a function's code. Its LLVM module, which only a caller's compilation reads, stays packed.
 
@@ -97,7 +116,7 @@ class CodeCache(NullCache):  # type: ignore[misc]
 
     def load_overload(self, sig: Any, target_context: Any) -> Any:
         """Return the code for these types of arguments, or None if no folder has it whole."""
-        target_context.refresh()
+        rtsys.initialize(target_context)  # which is all that loaded code needs of the compiler
         name = self._prefix(sig, target_context.codegen()) + self._source
         for folder in folders():
             with suppress(OSError):
@@ -112,7 +131,7 @@ class CodeCache(NullCache):  # type: ignore[misc]
         if cres.library.has_dynamic_globals:  # it holds addresses of this process
             return
         prefix = self._prefix(sig, cres.codegen)
-        payload = dumps(cres._reduce())
+        payload = _packed(cres)
         for folder in folders():
             with suppress(OSError):
                 for older in folder.glob(f"{prefix}*"):

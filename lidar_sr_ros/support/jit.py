@@ -13,6 +13,7 @@ from lidar_sr_ros.support.code_cache import CodeCache
 F = TypeVar("F", bound=Callable[..., Any])
 # NaN and infinity keep their meaning, since clouds hold both.
 _FAST_MATH = {"nsz", "arcp", "contract", "afn", "reassoc"}
+_OPTIONS: dict[str, Any] = {"fastmath": _FAST_MATH, "error_model": "numpy"}
 _thread = threading.local()
 
 
@@ -33,7 +34,7 @@ def compiled(function: F) -> F:
     """Compile a function to machine code, which is cached on disk and lets other threads run."""
     if config.DISABLE_JIT:
         return function
-    dispatcher = njit(nogil=True, fastmath=_FAST_MATH, error_model="numpy")(function)
+    dispatcher = njit(nogil=True, no_cfunc_wrapper=True, **_OPTIONS)(function)
     dispatcher._cache = CodeCache(function)
     compile_for = dispatcher._compile_for_args  # Numba calls what this returns
 
@@ -48,4 +49,4 @@ def compiled(function: F) -> F:
 
 def inlined(function: Callable[..., Any]) -> Any:
     """Mark a helper of compiled functions. Python can call it too, on arrays or tensors."""
-    return register_jitable(fastmath=_FAST_MATH, error_model="numpy", forceinline=True)(function)
+    return register_jitable(forceinline=True, **_OPTIONS)(function)
