@@ -54,10 +54,12 @@ def _trace(network: Network, work: Work, inputs: Tensors) -> onnx.ModelProto:
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
+        # The ONNX exporter's own capture reasons about axes of size 1, which takes three times as long.
+        captured = torch.export.export(
+            _Traced(network, work).eval(), (inputs,), dynamic_shapes=(dynamic,), strict=False
+        )
         program = torch.onnx.export(
-            _Traced(network, work).eval(),
-            (inputs, {}),
-            dynamic_shapes=(dynamic,),
+            captured,
             input_names=list(inputs),
             output_names=list(work(network, inputs)),
             opset_version=OPSET,
